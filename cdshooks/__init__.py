@@ -1,0 +1,1 @@
+"""The CDS Hooks server: protocol, cards, store, settings and command line."""

@@ -1,0 +1,1 @@
+"""FHIR to Chart and back: vocabulary, reading, writing and the FHIR client."""

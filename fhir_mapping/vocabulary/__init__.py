@@ -1,0 +1,1 @@
+"""Codes, units, bounds and drug classes, kept as tables."""

@@ -1,0 +1,1 @@
+"""From Charts to risks: bedside scores, features, training and model bundles."""
