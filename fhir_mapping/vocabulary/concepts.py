@@ -78,7 +78,10 @@ CONCEPTS = {
         row["unit"],
         row["shown_unit"],
         int(row["digits"]),
-        *(float(row[key] or math.nan) for key in ("lowest", "highest", "normal_low", "normal_high")),
+        *(
+            float(row[key] or math.nan)
+            for key in ("lowest", "highest", "normal_low", "normal_high")
+        ),
     )
     for index, row in enumerate(read_table("concepts"))
 }
