@@ -12,7 +12,7 @@ from wardlight_models.features.catalogue import AnyFeatureSet
 FORMAT_VERSION = 1
 
 
-class Data(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Data(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A part of a manifest or a recipe. A misspelt key is an error, not a silent default."""
 
 
@@ -90,7 +90,7 @@ class Validation(Data, frozen=True):
     events: int
 
 
-class Manifest(Data, frozen=True):
+class Manifest(Data, frozen=True, kw_only=True):
     """`learned_from` is a phrase that follows "Learned from". `files` maps names to SHA-256."""
 
     format_version: int = FORMAT_VERSION

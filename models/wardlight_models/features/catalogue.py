@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fhir_mapping.measurements import Floats
-from wardlight_models.features import abnormality, context, values
+from wardlight_models.features import abnormality, complaints, context, values
 from wardlight_models.features.base import Feature, FeatureSet, Matrix, once_per_history
 from wardlight_models.history import History
 
@@ -24,6 +24,7 @@ AnyFeatureSet = (
     | context.Problems
     | context.Medications
     | context.RecordCounts
+    | complaints.Complaints
 )
 
 
