@@ -1,0 +1,1 @@
+"""The HTTP server: who may call, what they are shown, and what is recorded."""

@@ -1,0 +1,1 @@
+"""Which cards a clinician sees, and what they make of them."""
