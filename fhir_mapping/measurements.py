@@ -22,7 +22,8 @@ DECIMALS = 4
 
 
 def is_possible(concept: NDArray[np.intp], value: Floats) -> Flags:
-    return (value >= _LOWEST[concept]) & (value <= _HIGHEST[concept])
+    """Within the concept's bounds, give or take the error of a conversion."""
+    return (value >= _LOWEST[concept] - 1e-6) & (value <= _HIGHEST[concept] + 1e-6)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ class Measurements:
         """Build from rows in any order, leaving out repeats, NaN and impossible values."""
         concepts, times = np.asarray(concept, np.intp), np.asarray(time, np.float64)
         knowns = np.maximum(np.asarray(known, np.float64), times)
-        values = np.asarray(value, np.float64).round(DECIMALS)
+        values = np.asarray(value, np.float64).clip(-1e9, 1e9).round(DECIMALS)
         excess = np.fmax(_NORMAL_LOW[concepts] - values, values - _NORMAL_HIGH[concepts])
         order = np.lexsort((knowns, values, excess, times, concepts))
         rows = cls(concepts, times, knowns, values)[order]

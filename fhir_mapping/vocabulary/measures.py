@@ -29,8 +29,6 @@ class Measure:
     def convert(self, value: float, *spellings: str | None) -> float | None:
         """The canonical value by the first known spelling; None if the unit is in doubt."""
         stated = [spelling.strip() for spelling in spellings if spelling and spelling.strip()]
-        if self.name == "fio2" and 0.2 <= value <= 1:
-            return value * 100
         for spelling in stated or [None]:
             if conversion := self.units.get(spelling):
                 return value * conversion[0] + conversion[1]
@@ -62,6 +60,7 @@ class Measures:
             code, name = (SYSTEMS[row["system"]], row["code"]), row["measure"]
             self.codes[code] = self.named.setdefault(name, Measure(name))
             self.displays[code] = row["display"]
+        self.codes |= {(SYSTEMS["concept"], name): self.named[name] for name in CONCEPTS}
 
     def find(
         self, codes: tuple[Code, ...], texts: tuple[str, ...], *, in_lab: bool

@@ -25,13 +25,18 @@ class Terms:
         self.meanings: list[str] = []
         self.codes: dict[Code, list[str]] = {}
         self.phrases: Phrases[str] = Phrases()
+        self._whole_texts: dict[str, str] = {}
 
     def add(self, meaning: str, codes: Iterable[Code], phrases: Iterable[str]) -> None:
+        """A phrase that starts with `=` is too common to count unless it is the whole text."""
         self.meanings.append(meaning)
         for code in codes:
             self.codes.setdefault(undotted(code), []).append(meaning)
         for phrase in phrases:
-            self.phrases.add(phrase, meaning)
+            if phrase.startswith("="):
+                self._whole_texts[phrase[1:].casefold()] = meaning
+            else:
+                self.phrases.add(phrase, meaning)
 
     def by_code(self, coded: Coded) -> list[str]:
         """An ICD code also matches each of its parents; a code without a system matches any."""
@@ -43,7 +48,11 @@ class Terms:
         return found
 
     def by_words(self, coded: Coded) -> list[str]:
-        return [meaning for text in coded.texts for meaning in self.phrases.asserted(text)]
+        found: list[str] = []
+        for text in coded.texts:
+            whole = self._whole_texts.get(text.casefold().strip())
+            found += [whole] if whole else self.phrases.asserted(text)
+        return found
 
     def all(self, coded: Coded) -> frozenset[str]:
         return frozenset(self.by_code(coded) + self.by_words(coded))
@@ -67,4 +76,7 @@ def load_terms() -> dict[str, Terms]:
         systems = ("icd10", "icd9", "snomed")
         codes = [(SYSTEMS[system], code) for system in systems for code in row[system].split()]
         topics["problem"].add(row["group"], codes, row["words"].split("|"))
+    for topic, system in (("procedure", "treatment"), ("problem", "problem")):
+        for meaning in topics[topic].meanings:
+            topics[topic].codes[SYSTEMS[system], meaning] = [meaning]
     return topics

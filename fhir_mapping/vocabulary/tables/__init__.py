@@ -20,6 +20,10 @@ SYSTEMS = {
     "mimic-lab": f"{_MIMIC}/mimic-d-labitems",
     "mimic-chart": f"{_MIMIC}/mimic-chartevents-d-items",
     "mimic-item": f"{_MIMIC}/mimic-d-items",
+    # Wardlight's own names, for what has no public code.
+    "concept": "urn:wardlight:concept",
+    "treatment": "urn:wardlight:treatment",
+    "problem": "urn:wardlight:problem",
 }
 
 # Other names that real servers use for the same code systems.

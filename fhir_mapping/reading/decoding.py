@@ -1,0 +1,60 @@
+"""JSON to resources, so that one bad entry never costs the rest."""
+
+from typing import Any, TypeVar, get_args
+
+from msgspec import Raw, ValidationError
+from msgspec.json import Decoder, decode
+
+from fhir_mapping.reading.resources import AnyResource, Bundle, Element, Entry, Link, Unreadable
+
+Part = TypeVar("Part")
+
+# What bad JSON raises: a syntax error, bytes that are not UTF-8, or nesting without end.
+NOT_JSON = (ValueError, RecursionError)
+
+
+class _RawEntry(Element):
+    full_url: Any = None
+    resource: Raw = Raw(b"null")
+
+
+class _RawBundle(Element):
+    link: list[Link] | None = None
+    entry: list[Raw] | None = None
+
+
+class _Header(Element):
+    resource_type: str
+
+
+_RESOURCE: Decoder[AnyResource | None] = Decoder(AnyResource | None)
+_KINDS = frozenset(kind.__name__ for kind in get_args(AnyResource))
+
+
+def decode_resource(json: bytes | bytearray | Raw) -> AnyResource | None:
+    """None for a type that Wardlight does not read. Raises one of `NOT_JSON` for bad JSON."""
+    try:
+        return _RESOURCE.decode(json)
+    except ValidationError:
+        header = decode_part(json, _Header)
+    if header is None:
+        return Unreadable()
+    if header.resource_type == "Bundle" and (bundle := decode_part(json, _RawBundle)):
+        return Bundle(link=bundle.link, entry=[_entry(raw) for raw in bundle.entry or ()])
+    is_read = header.resource_type in _KINDS
+    return Unreadable(resource_kind=header.resource_type) if is_read else None
+
+
+def _entry(json: Raw) -> Entry:
+    if (entry := decode_part(json, _RawEntry)) is None:
+        return Entry(resource=Unreadable())
+    url = entry.full_url if isinstance(entry.full_url, str) else None
+    return Entry(url, decode_resource(entry.resource))
+
+
+def decode_part(json: bytes | bytearray | Raw, kind: type[Part]) -> Part | None:
+    """None if it has another shape."""
+    try:
+        return decode(json, type=kind)
+    except ValidationError:
+        return None

@@ -1,0 +1,165 @@
+"""Observations to Measurements. A chart may hold tens of thousands, so the usual case is short."""
+
+from collections.abc import Iterable
+from functools import reduce
+from math import isnan
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from fhir_mapping.chart import Omission, Reason
+from fhir_mapping.measurements import Measurements, is_possible
+from fhir_mapping.reading.coded import coded_json
+from fhir_mapping.reading.context import Reading
+from fhir_mapping.reading.decoding import decode_resource
+from fhir_mapping.reading.resources import Observation
+from fhir_mapping.reading.times import CLOCK_SKEW
+from fhir_mapping.reading.values import Part, scale_value, values_of
+from fhir_mapping.vocabulary.concepts import CONCEPTS, CONCEPTS_BY_INDEX
+from fhir_mapping.vocabulary.measures import Measure
+
+_GCS_PARTS = ("gcs_eye", "gcs_verbal", "gcs_motor")
+_UNMAPPED = Measure("unmapped")
+
+
+class Statement(NamedTuple):
+    """An Observation that is no number: code status, pregnancy, a complaint, how they came."""
+
+    topic: str
+    part: Part
+    observation: Observation
+    time: float
+    known: float
+
+
+class ObservationReader:
+    def __init__(self, reading: Reading) -> None:
+        self.statements: list[Statement] = []
+        self._reading = reading
+        self._rows: list[float] = []  # concept, time, known and value, one row after another
+        self._measures: dict[tuple[bytes, bytes], Measure] = {}
+
+    def read(self, observations: Iterable[Observation]) -> None:
+        instants, measures, rows = self._reading.clock.instants, self._measures, self._rows
+        for observation in observations:
+            if observation.focus:
+                self._reading.omit(Reason.OTHER_PATIENT, "Observation")
+                continue
+            time = instants[observation.effective_date_time]
+            known = instants[observation.issued]
+            category = bytes(observation.category)
+            components = observation.component
+            for part in (observation, *components) if components else (observation,):
+                key = (bytes(part.code), category)
+                measure = measures.get(key) or self._find_measure(key)
+                quantity = part.value_quantity
+                if (
+                    quantity
+                    and type(value := quantity.value) is float
+                    and (scale := measure.units.get(quantity.code or quantity.unit))
+                    and (concept := measure.concept)
+                    and not quantity.comparator
+                    and time == time  # not NaN
+                ):
+                    rows += (concept.index, time, known, value * scale[0] + scale[1])
+                elif not components or measure.name != "bp_panel":
+                    self._read_unusual(observation, part, measure)
+            if observation.contained:
+                self.read(self._contained_members(observation))
+
+    def _find_measure(self, key: tuple[bytes, bytes]) -> Measure:
+        code, category = key
+        found = self._reading.vocabulary.measures.find(
+            *coded_json(code), in_lab=b"laboratory" in category.lower()
+        )
+        return self._measures.setdefault(key, found or _UNMAPPED)
+
+    def _read_unusual(self, observation: Observation, part: Part, measure: Measure) -> None:
+        reading = self._reading
+        time, known = self._times(observation, measure)
+        if measure is _UNMAPPED:
+            name = coded_json(part.code)
+            # Some records put the finding in the code itself: "breathing room air".
+            finding = name._replace(texts=())
+            found = (scale_value(CONCEPTS[c], finding, reading) for c in ("o2_device", "acvpu"))
+            values = [value for value in found if value and part.value_boolean is not False]
+            if not values and reading.terms["limit"].by_code(name):
+                self.statements.append(Statement("limit", part, observation, time, known))
+            elif not values and not (part is observation and observation.component):
+                reading.omit(Reason.UNMAPPED_CODE, "Observation", name)
+        elif measure.concept or measure.name.startswith(("bp_panel", "spo2_scale")):
+            values = list(values_of(part, measure, reading))
+        elif measure.name != "panel":
+            self.statements.append(Statement(measure.name, part, observation, time, known))
+            return
+        else:
+            # Epic files many flowsheet rows under the generic "vital signs" code alone.
+            if part.value_quantity or part.value_string or part.value_codeable_concept:
+                reading.omit(Reason.UNMAPPED_CODE, "Observation", coded_json(part.code))
+            return
+        for concept, value in values:
+            self._rows += (concept.index, time, known, value)
+
+    def _times(self, observation: Observation, measure: Measure) -> tuple[float, float]:
+        clock = self._reading.clock
+        text = observation.effective_date_time or observation.effective_instant
+        period, timing = observation.effective_period, observation.effective_timing
+        if timing:
+            text = text or (timing.event and timing.event[-1]) or None
+            period = period or (timing.repeat and timing.repeat.bounds_period)
+        if period and not text:
+            is_over = clock.end(period.end) <= clock.now and period.end
+            text = period.end if is_over else period.start
+        time, known = clock.instants[text or observation.issued], clock.instants[observation.issued]
+        if isnan(time) and not (measure.concept and measure.concept.kind == "vital"):
+            # A bare date will do for a laboratory result, but never makes a vital sign fresh.
+            time, end_of_day = clock.span(text)
+            known = end_of_day if isnan(known) else known
+        return time, known
+
+    def _contained_members(self, panel: Observation) -> Iterable[Observation]:
+        for raw in panel.contained or ():
+            member = decode_resource(raw)
+            if isinstance(member, Observation) and self._reading.stands(member):
+                time = member.effective_date_time or panel.effective_date_time
+                yield replace(member, effective_date_time=time, contained=None)
+
+    def measurements(self) -> Measurements:
+        index, time, known, value = np.array(self._rows, np.float64).reshape(-1, 4).T
+        concept, now = index.astype(np.intp), self._reading.clock.now
+        # Inspired oxygen of 0.2 to 1 is a fraction, whatever its unit says.
+        value[(concept == CONCEPTS["fio2"].index) & (value >= 0.2) & (value <= 1)] *= 100
+        keep = np.ones(len(time), bool)
+        for reason, usable in (
+            (Reason.NO_TIME, time == time),
+            (Reason.FUTURE, time <= now + CLOCK_SKEW),
+            (Reason.IMPOSSIBLE, is_possible(concept, value)),
+        ):
+            if not usable.all():
+                self._count(reason, concept[keep & ~usable].tolist())
+                keep &= usable
+        time, known = np.minimum(time, now), np.minimum(np.fmax(known, time), now)
+        return _with_gcs_totals(
+            Measurements.of(concept[keep], time[keep], known[keep], value[keep])
+        )
+
+    def _count(self, reason: Reason, concepts: list[int]) -> None:
+        self._reading.omissions.update(
+            Omission(reason, CONCEPTS_BY_INDEX[i].name) for i in concepts
+        )
+
+
+def _with_gcs_totals(rows: Measurements) -> Measurements:
+    """Add the total wherever all three parts of the Glasgow score were charted together."""
+    if not len(rows.series(_GCS_PARTS[0])):
+        return rows
+    parts = [rows.series(name) for name in _GCS_PARTS]
+    times = reduce(np.intersect1d, (part.time for part in parts))
+    together = [part[part.time.searchsorted(times, "right") - 1] for part in parts]
+    return Measurements.of(
+        np.append(rows.concept, np.full(len(times), CONCEPTS["gcs_total"].index)),
+        np.append(rows.time, times),
+        np.append(rows.known, np.max([part.known for part in together], axis=0)),
+        np.append(rows.value, np.sum([part.value for part in together], axis=0)),
+    )

@@ -1,0 +1,154 @@
+"""Administrations, prescriptions, procedures and orders to the Chart's treatments."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import inf, isnan, nan
+
+from fhir_mapping.chart import DAY, HOUR, YEAR, Encounter, Evidence, Reason, Treatment
+from fhir_mapping.measurements import Measurements
+from fhir_mapping.reading import resources as fhir
+from fhir_mapping.reading.coded import coded
+from fhir_mapping.reading.context import Reading
+from fhir_mapping.reading.medications import drug_name, instruction, read_dose
+from fhir_mapping.vocabulary.concepts import TREATMENTS
+from fhir_mapping.vocabulary.drugs import Dose, Product, Use, classify
+from fhir_mapping.vocabulary.terms import Coded
+
+_HAPPENED = ("completed", "in-progress", "stopped")
+_ONLY_PROPOSED = ("proposal", "plan", "option")
+# An infusion or a ventilation that nobody closed does not run for ever.
+_LEFT_OPEN_FOR = {"invasive_ventilation": 30 * DAY}
+_INFUSION_LEFT_OPEN_FOR = 7 * DAY
+_OTHER_DRUG = Use("other_drug", "other drug", Evidence.GIVEN)
+
+
+class TreatmentReader:
+    def __init__(self, reading: Reading, birth: float | None, weights: Measurements) -> None:
+        self._reading = reading
+        self._adult_from = -inf if birth is None else birth + 18 * YEAR
+        self._weights = weights
+        self._products: dict[Coded, Product] = {}
+
+    def read(self, encounters: tuple[Encounter, ...]) -> tuple[Treatment, ...]:
+        found = [*self._administrations(), *self._procedures(), *self._orders()]
+        operations = [t for t in found if t.kind == "surgery"]
+        kept = {
+            _closed(treatment, encounters)
+            for treatment in found
+            if treatment.name != "intubation"
+            or not any(op.start - HOUR <= treatment.start <= op.end for op in operations)
+        }
+        return tuple(sorted(kept, key=lambda t: (t.start, t.kind, t.name, t.evidence, t.end)))
+
+    def uses(self, resource: fhir.Clinical, time: float) -> list[Use]:
+        """The treatments that an order, drafted or signed, asks for."""
+        if isinstance(resource, fhir.MedicationRequest) and not resource.do_not_perform:
+            return self._drug_uses(resource, read_dose(instruction(resource), self._reading), time)
+        if isinstance(resource, fhir.ServiceRequest) and not resource.do_not_perform:
+            uses = self._procedure_uses(coded(resource.code).plus(coded(resource.order_detail)))
+            return [use for use in uses if use.kind in TREATMENTS]
+        return []
+
+    def _drug_uses(self, resource: fhir.DrugRecord, dose: Dose, time: float) -> list[Use]:
+        name = drug_name(resource, self._reading.record)
+        if name not in self._products:
+            self._products[name] = self._reading.vocabulary.drugs.identify(name)
+        product = self._products[name]
+        if not product.drugs:
+            if blood := [use for use in self._procedure_uses(name) if use.kind in TREATMENTS]:
+                return blood
+            self._reading.omit(Reason.UNIDENTIFIED_DRUG, type(resource).__name__, name)
+            return []
+        weighed = self._weights.value[self._weights.known <= time]
+        weight = float(weighed[-1]) if len(weighed) else nan
+        return classify(product, dose._replace(weight_kg=weight, for_child=time < self._adult_from))
+
+    def _procedure_uses(self, name: Coded) -> list[Use]:
+        match kind := self._reading.terms["procedure"].first(name):
+            case None | "other":
+                return []
+            case "intubation":
+                return [Use("invasive_ventilation", kind, Evidence.GIVEN)]
+            case "possible_ventilation":
+                return [Use("invasive_ventilation", "ventilation", Evidence.POSSIBLY_GIVEN)]
+            case _:
+                return [Use(kind, TREATMENTS.get(kind, kind), Evidence.GIVEN)]
+
+    def _administrations(self) -> Iterator[Treatment]:
+        for given in self._reading.standing(fhir.MedicationAdministration):
+            if given.not_given:
+                self._reading.omit(Reason.NOT_DONE, type(given).__name__)
+            elif span := self._span(given, given.effective_date_time, given.effective_period):
+                start, end, _ = span
+                hours = (end - start) / HOUR if end < inf else nan
+                dose = read_dose(given.dosage or fhir.Dosage(), self._reading, hours)
+                for use in self._drug_uses(given, dose, start) or [_OTHER_DRUG]:
+                    is_fluid = use.kind == "fluid_bolus" and dose.volume_ml > 0
+                    yield _happened(use, given, *span, dose.volume_ml if is_fluid else 0.0)
+
+    def _procedures(self) -> Iterator[Treatment]:
+        for done in self._reading.standing(fhir.Procedure):
+            uses = self._procedure_uses(coded(done.code).plus(Coded(coded(done.category).codes)))
+            if not uses or done.status == "preparation":
+                continue
+            if span := self._span(done, done.performed_date_time, done.performed_period):
+                start, end, known = span
+                # An intubation takes minutes; the ventilation that it begins has no stated end.
+                end = start if uses[0].name == "intubation" else end
+                yield _happened(uses[0], done, start, end, known, 0.0)
+
+    def _span(
+        self, resource: fhir.Clinical, moment: str | None, period: fhir.Period | None
+    ) -> tuple[float, float, float] | None:
+        """Start, end and when it was known."""
+        clock = self._reading.clock
+        began = moment or (period and (period.start or period.end))
+        start = clock.start(began)
+        if not start <= clock.now:
+            reason = Reason.NO_TIME if isnan(start) else Reason.FUTURE
+            self._reading.omit(reason, type(resource).__name__)
+            return None
+        end = clock.end(period and period.end, inf if resource.status == "in-progress" else start)
+        return start, max(start, end), clock.known(began)
+
+    def _orders(self) -> Iterator[Treatment]:
+        reading, clock = self._reading, self._reading.clock
+        for order in (
+            *reading.standing(fhir.MedicationRequest),
+            *reading.standing(fhir.ServiceRequest),
+        ):
+            if isinstance(order, fhir.MedicationRequest):
+                dosage = instruction(order)
+                if dosage.as_needed_boolean or dosage.as_needed_codeable_concept:
+                    continue
+                period = (
+                    dosage.timing and dosage.timing.repeat and dosage.timing.repeat.bounds_period
+                )
+                period = period or (
+                    order.dispense_request and order.dispense_request.validity_period
+                )
+            else:
+                period = order.occurrence_period
+            start, end = clock.period(period, clock.start(order.authored_on, -inf))
+            # An order that is over still tells what stood at an earlier time, if its end is known.
+            stood = order.status in ("completed", "stopped") and end < clock.now and end < inf
+            if (order.status == "active" or stood) and order.intent not in _ONLY_PROPOSED:
+                known = clock.known(order.authored_on, start)
+                for use in self.uses(order, start):
+                    yield Treatment(use.kind, use.name, start, end, known, Evidence.ORDERED)
+
+
+def _happened(
+    use: Use, resource: fhir.Clinical, start: float, end: float, known: float, volume_ml: float
+) -> Treatment:
+    evidence = use.evidence if resource.status in _HAPPENED else Evidence.POSSIBLY_GIVEN
+    return Treatment(use.kind, use.name, start, end, known, evidence, volume_ml)
+
+
+def _closed(treatment: Treatment, encounters: tuple[Encounter, ...]) -> Treatment:
+    """End what was left running, at the latest when the patient left hospital."""
+    if treatment.end < inf or treatment.evidence is Evidence.ORDERED:
+        return treatment
+    end = treatment.start + _LEFT_OPEN_FOR.get(treatment.kind, _INFUSION_LEFT_OPEN_FOR)
+    stays = [e.end for e in encounters if e.end >= treatment.start]
+    return replace(treatment, end=min(end, max(stays, default=inf)))
