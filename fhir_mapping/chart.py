@@ -54,6 +54,7 @@ class Source(StrEnum):
     VITALS = "vitals"
     LABS = "labs"
     ASSESSMENTS = "assessments"
+    STATUSES = "statuses"
     ADMINISTRATIONS = "administrations"
     PRESCRIPTIONS = "prescriptions"
     PROCEDURES = "procedures"

@@ -6,7 +6,7 @@ from math import inf, nan
 import numpy as np
 from numpy.typing import NDArray
 
-from fhir_mapping.chart import DAY, HOUR, YEAR, Chart, Encounter, Evidence, Limit, Setting
+from fhir_mapping.chart import DAY, HOUR, YEAR, Chart, Encounter, Evidence, Limit, Setting, Source
 from fhir_mapping.measurements import Flags, Floats, Measurements
 from fhir_mapping.vocabulary.concepts import CONCEPTS, OxygenDevice
 
@@ -89,7 +89,8 @@ def _settings(chart: Chart, times: Floats) -> NDArray[np.object_]:
         setting[during] = encounter.setting
         for place in encounter.placements:
             setting[during & (times >= place.start) & (times <= place.end)] = place.setting
-    if not covered.all():
+    # Without all the vital signs, it cannot be said that there were none since discharge.
+    if not covered.all() and chart.has_all_of(Source.VITALS):
         vitals = np.append(-inf, np.sort(core_vitals(chart).time))
         last_vital = vitals[vitals.searchsorted(times, "right") - 1]
         setting[~covered & (left_at > -inf) & (last_vital <= left_at)] = Setting.DISCHARGED

@@ -85,23 +85,22 @@ def read_allergies(reading: Reading) -> tuple[tuple[Allergy, ...], bool]:
     for resource in reading.standing(fhir.AllergyIntolerance):
         if not _is_credible(resource, reading) or has_code(resource.clinical_status, "resolved"):
             continue
-        agent = coded(resource.code or resource.substance)
-        for reaction in resource.reaction or ():
-            agent = agent.plus(coded(reaction.substance))
-        kinds = _allergen_kinds(agent, reading)
-        if kinds == {"none"}:
-            denied = True
-        else:
-            name = next(iter(agent.texts), " ".join(code for _, code in agent.codes) or "unnamed")
-            known = reading.clock.start(resource.recorded_date, -inf)
-            allergies.append(
-                Allergy(name, frozenset(kinds - {"none"}), min(known, reading.clock.now))
-            )
-    return tuple(allergies), denied and not allergies
+        reactions = (reaction.substance for reaction in resource.reaction or ())
+        agents = [
+            a for a in map(coded, (resource.code or resource.substance, *reactions)) if any(a)
+        ]
+        known = min(reading.clock.start(resource.recorded_date, -inf), reading.clock.now)
+        for agent in agents or [Coded(texts=("an unnamed agent",))]:
+            if (allergy := _allergy(agent, known, reading)).kinds == {"none"}:
+                denied = True
+            else:
+                allergies.append(allergy)
+    return tuple(dict.fromkeys(allergies)), denied and not allergies
 
 
-def _allergen_kinds(agent: Coded, reading: Reading) -> set[str]:
+def _allergy(agent: Coded, known: float, reading: Reading) -> Allergy:
     # Any mention counts: "history of penicillin rash" is an allergy.
-    terms = reading.terms["allergen"]
+    terms, drugs = reading.terms["allergen"], reading.vocabulary.drugs.identify(agent).drugs
     kinds = {*terms.by_code(agent), *(k for t in agent.texts for k in terms.phrases.mentioned(t))}
-    return kinds | {drug.kind for drug in reading.vocabulary.drugs.identify(agent).drugs}
+    names = (*agent.texts, *(drug.ingredient for drug in drugs), *(c for _, c in agent.codes))
+    return Allergy(names[0], frozenset(kinds | {drug.kind for drug in drugs}), known)

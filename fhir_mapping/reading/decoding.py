@@ -12,6 +12,15 @@ Part = TypeVar("Part")
 # What bad JSON raises: a syntax error, bytes that are not UTF-8, or nesting without end.
 NOT_JSON = (ValueError, RecursionError)
 
+# A week of minute-by-minute monitoring is about 60,000 entries and 1.5 million values.
+MOST_ENTRIES = 200_000
+MOST_VALUES = 5_000_000
+_BUNDLES_WITHIN_BUNDLES = 3
+
+
+class TooLargeError(ValueError):
+    pass
+
 
 class _RawEntry(Element):
     full_url: Any = None
@@ -31,25 +40,35 @@ _RESOURCE: Decoder[AnyResource | None] = Decoder(AnyResource | None)
 _KINDS = frozenset(kind.__name__ for kind in get_args(AnyResource))
 
 
-def decode_resource(json: bytes | bytearray | Raw) -> AnyResource | None:
+def check_size(json: bytes | bytearray) -> None:
+    """Refuse JSON that is small as bytes but would fill the memory once decoded."""
+    if len(json) > 2 * MOST_VALUES and json.count(b",") > MOST_VALUES:
+        raise TooLargeError(f"The JSON holds more than {MOST_VALUES:,} values")
+
+
+def decode_resource(json: bytes | bytearray | Raw, _depth: int = 0) -> AnyResource | None:
     """None for a type that Wardlight does not read. Raises one of `NOT_JSON` for bad JSON."""
     try:
         return _RESOURCE.decode(json)
     except ValidationError:
         header = decode_part(json, _Header)
-    if header is None:
+    if header is None or _depth > _BUNDLES_WITHIN_BUNDLES:
         return Unreadable()
     if header.resource_type == "Bundle" and (bundle := decode_part(json, _RawBundle)):
-        return Bundle(link=bundle.link, entry=[_entry(raw) for raw in bundle.entry or ()])
+        if len(bundle.entry or ()) > MOST_ENTRIES:
+            raise TooLargeError(f"A Bundle holds more than {MOST_ENTRIES:,} entries")
+        return Bundle(
+            link=bundle.link, entry=[_entry(raw, _depth + 1) for raw in bundle.entry or ()]
+        )
     is_read = header.resource_type in _KINDS
     return Unreadable(resource_kind=header.resource_type) if is_read else None
 
 
-def _entry(json: Raw) -> Entry:
+def _entry(json: Raw, depth: int) -> Entry:
     if (entry := decode_part(json, _RawEntry)) is None:
         return Entry(resource=Unreadable())
     url = entry.full_url if isinstance(entry.full_url, str) else None
-    return Entry(url, decode_resource(entry.resource))
+    return Entry(url, decode_resource(entry.resource, depth))
 
 
 def decode_part(json: bytes | bytearray | Raw, kind: type[Part]) -> Part | None:

@@ -40,4 +40,5 @@ def read_notes(reading: Reading) -> Iterator[Note]:
         elif not texts or isnan(time):
             reading.omit(Reason.NO_TIME if texts else Reason.NO_VALUE, "DocumentReference")
         else:
-            yield Note(texts[0].decode(errors="replace"), time, time)
+            about = reading.clock.period(document.context and document.context.period, time)[0]
+            yield Note(texts[0].decode(errors="replace"), min(about, time), time)

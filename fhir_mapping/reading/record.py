@@ -16,10 +16,11 @@ _STATUS_RANK = {"entered-in-error": 3, "corrected": 2, "amended": 2, "preliminar
 
 
 class Record:
-    """A source that `sources` does not name was read in full."""
+    """A source that `sources` does not name was read in full. `faults` says why one was not."""
 
     def __init__(self, resources: Iterable[Resource | None] = ()) -> None:
         self.sources: dict[Source, Availability] = {}
+        self.faults: dict[Source, str] = {}
         self._resources: defaultdict[type, list[Any]] = defaultdict(list)
         self._by_id: dict[type, dict[str, Any]] = {}
         self.urns: dict[str, tuple[str, str]] = {}

@@ -284,14 +284,14 @@ class Flag(Clinical):
     period: Period | None = None
 
 
-class Provision(Element):
+class Timed(Element):
     period: Period | None = None
 
 
 class Consent(Clinical):
     category: Concepts = None
     date_time: str | None = None
-    provision: Provision | None = None
+    provision: Timed | None = None
 
 
 class Attachment(Element):
@@ -304,6 +304,7 @@ class Content(Element):
 
 
 class DocumentReference(Clinical):
+    context: Timed | None = None
     date: str | None = None
     doc_status: str | None = None
     content: list[Content] | None = None

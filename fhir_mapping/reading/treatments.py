@@ -15,10 +15,10 @@ from fhir_mapping.vocabulary.drugs import Dose, Product, Use, classify
 from fhir_mapping.vocabulary.terms import Coded
 
 _HAPPENED = ("completed", "in-progress", "stopped")
-_ONLY_PROPOSED = ("proposal", "plan", "option")
+_NOT_AN_ORDER = ("proposal", "plan", "option", "directive")
 # An infusion or a ventilation that nobody closed does not run for ever.
 _LEFT_OPEN_FOR = {"invasive_ventilation": 30 * DAY}
-_INFUSION_LEFT_OPEN_FOR = 7 * DAY
+_INFUSION_LEFT_OPEN_FOR = 3 * DAY
 _OTHER_DRUG = Use("other_drug", "other drug", Evidence.GIVEN)
 
 
@@ -132,7 +132,7 @@ class TreatmentReader:
             start, end = clock.period(period, clock.start(order.authored_on, -inf))
             # An order that is over still tells what stood at an earlier time, if its end is known.
             stood = order.status in ("completed", "stopped") and end < clock.now and end < inf
-            if (order.status == "active" or stood) and order.intent not in _ONLY_PROPOSED:
+            if (order.status == "active" or stood) and order.intent not in _NOT_AN_ORDER:
                 known = clock.known(order.authored_on, start)
                 for use in self.uses(order, start):
                     yield Treatment(use.kind, use.name, start, end, known, Evidence.ORDERED)

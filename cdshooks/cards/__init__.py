@@ -1,0 +1,1 @@
+"""From an Assessment to the cards that a clinician reads."""

@@ -1,0 +1,1 @@
+"""Getting a patient's record: from a hook's prefetch where it is complete, else over REST."""

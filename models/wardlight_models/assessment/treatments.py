@@ -1,0 +1,79 @@
+"""Which treatments to put forward, by model or by guideline rule, and how firmly."""
+
+from dataclasses import dataclass
+
+from fhir_mapping.chart import Evidence, Treatment
+from wardlight_models.assessment.cautions import Caution, Gravity, cautions_for
+from wardlight_models.assessment.facts import Facts
+from wardlight_models.assessment.guidelines import Rule, rules_met
+from wardlight_models.assessment.urgency import CutOffs, reaches
+from wardlight_models.bundle import Bundle
+
+# Too dangerous in the wrong patient to be one click away.
+_NAMED_ONLY = ("anticoagulant", "antiarrhythmic")
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """A treatment worth naming. It has a guideline `rule`, or else a model's `probability`."""
+
+    kind: str
+    rule: Rule | None
+    probability: float | None
+    on_record: Treatment | None
+    cautions: list[Caution]
+
+    @property
+    def is_under_way(self) -> bool:
+        """A dose that was only possibly given never hides a suggestion."""
+        return bool(self.on_record and self.on_record.evidence is not Evidence.POSSIBLY_GIVEN)
+
+    @property
+    def is_withheld(self) -> bool:
+        return any(caution.gravity > Gravity.NOTE for caution in self.cautions)
+
+    @property
+    def may_draft(self) -> bool:
+        return not (self.is_under_way or self.is_withheld or self.kind in _NAMED_ONLY)
+
+
+def treatment_probabilities(bundle: Bundle, facts: Facts) -> dict[str, float]:
+    probabilities = bundle.probabilities(bundle.matrix(facts.history)[-1:])[0].tolist()
+    return dict(zip((o.name for o in bundle.manifest.outputs), probabilities, strict=True))
+
+
+def treatment_options(
+    facts: Facts, bundle: Bundle | None, probabilities: dict[str, float], cut_offs: CutOffs
+) -> list[Option]:
+    """Those that a rule calls for, then those that the model finds likely, likeliest first."""
+    reasons: dict[str, Rule | None] = {}
+    for met in rules_met(facts):
+        reasons.setdefault(met.kind, met)
+    likely = [
+        output.name
+        for output in (bundle.manifest.outputs if bundle and probabilities else ())
+        if output.may_suggest
+        and reaches(probabilities[output.name], cut_offs.for_model(output.name, output).likely)
+    ]
+    for kind in sorted(likely, key=lambda kind: -probabilities[kind]):
+        reasons.setdefault(kind, None)
+    if facts.dni:
+        reasons.pop("invasive_ventilation", None)
+    return [
+        Option(
+            kind,
+            rule,
+            None if rule else probabilities[kind],
+            on_record(kind, facts),
+            cautions_for(kind, facts),
+        )
+        for kind, rule in reasons.items()
+    ]
+
+
+def on_record(kind: str, facts: Facts) -> Treatment | None:
+    """The latest and surest sign that the patient has had this treatment, or is about to."""
+    for evidence in (Evidence.GIVEN, Evidence.ORDERED, Evidence.POSSIBLY_GIVEN):
+        if found := facts.treated(kind, evidence):
+            return found[-1]
+    return None
