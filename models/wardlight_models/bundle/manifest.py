@@ -38,7 +38,7 @@ class Thresholds(Data, frozen=True):
     """Probabilities, each reached at or above its value, chosen on validation data.
 
     A risk has `warning` and `critical`. Triage is green under `amber` and red from `red`.
-    A treatment has `likely`.
+    A treatment has `likely`, and `likely_in_emergency` for that department.
     """
 
     warning: float | None = None
@@ -46,6 +46,7 @@ class Thresholds(Data, frozen=True):
     amber: float | None = None
     red: float | None = None
     likely: float | None = None
+    likely_in_emergency: float | None = None
 
 
 class Distribution(Data, frozen=True):

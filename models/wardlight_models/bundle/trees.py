@@ -20,6 +20,8 @@ finally:
     if _hide:
         del sys.modules["sklearn"]
 
+__all__ = ["Trees", "load", "xgboost"]
+
 _FILE = "trees.ubj.gz"
 
 

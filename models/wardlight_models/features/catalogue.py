@@ -40,3 +40,7 @@ def _computed(history: History, features: FeatureSet) -> Floats:
 def matrix(history: History, sets: Sequence[FeatureSet]) -> Matrix:
     """A row per time of the History and a column per feature."""
     return np.concatenate([_computed(history, each) for each in sets], axis=1, dtype=np.float32)
+
+
+def concepts_of(sets: Sequence[FeatureSet]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(c for feature in features_of(sets) for c in feature.input.concepts))

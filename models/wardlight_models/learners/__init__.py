@@ -1,0 +1,1 @@
+"""The ways to fit a model. Each gives a `Predictor`, so each is served alike."""
