@@ -38,7 +38,7 @@ def create_app(
 ) -> Flask:
     """Answers the EHRs in `settings` or, on loopback alone, takes any call as `unsigned`'s."""
     app = Flask(__name__, static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = settings.limits.body_mb * 10**6
+    app.config["MAX_CONTENT_LENGTH"] = settings.limits.body_bytes
     if unsigned:
         if not is_loopback(settings.server.host):
             raise InputError("Unsigned calls are taken on loopback only")
@@ -61,7 +61,7 @@ def _assemble(settings: Settings, advisor: Advisor, unsigned: Ehr | None) -> Run
         ehrs = {unsigned.name: unsigned}
         gate = OpenGate(settings, unsigned)
     else:
-        ehrs = {name: configured_ehr(name, ehr) for name, ehr in settings.ehr.items()}
+        ehrs = {name: configured_ehr(settings, name) for name in settings.ehr}
         gate = SignedGate(settings, ehrs, verifier, metrics)
     store.prepare()
     audit = Audit(store, metrics)

@@ -2,6 +2,7 @@
 
 import logging
 from http import HTTPStatus
+from typing import Literal
 
 import msgspec
 from flask import Response
@@ -19,6 +20,16 @@ _HEADERS: dict[int, dict[str, str]] = {
 log = logging.getLogger(__name__)
 
 
+class Issue(msgspec.Struct):
+    severity: Literal["error"]
+    code: str
+    diagnostics: str
+
+
+class OperationOutcome(msgspec.Struct, tag=True, tag_field="resourceType"):
+    issue: list[Issue]
+
+
 def json_reply(body: object, status: int = HTTPStatus.OK) -> Response:
     return Response(msgspec.json.encode(body), status, content_type="application/json")
 
@@ -29,7 +40,8 @@ def unavailable(message: str) -> RefusedError:
 
 def error_reply(error: Exception) -> Response:
     refusal = error if isinstance(error, RefusedError) else _as_refusal(error)
-    reply = json_reply(refusal.outcome(), refusal.status)
+    outcome = OperationOutcome([Issue("error", refusal.code, str(refusal))])
+    reply = json_reply(outcome, refusal.status)
     reply.headers.update(_HEADERS.get(refusal.status, {}))
     if isinstance(error, MethodNotAllowed):
         reply.allow.update(error.valid_methods or ())

@@ -21,14 +21,14 @@ class Upkeep:
     def __init__(self, store: Store, audit: Audit, chores: Iterable[Callable[[], None]]) -> None:
         self._store = store
         self._audit = audit
-        self._chores = chores
+        self.chores = chores
         self._stopping = threading.Event()
         self._auditor: threading.Thread | None = None
 
     def start(self) -> None:
         self._auditor = self._repeat(self._watch_the_store, _TICK_SECONDS)
         self._repeat(self._purge, _PURGE_SECONDS)
-        for chore in self._chores:
+        for chore in self.chores:
             self._repeat(chore, _TICK_SECONDS)
 
     def stop(self) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -18,11 +19,13 @@ from pydantic import (
 from cdshooks.protocol.response import Indicator
 from cdshooks.settings import values
 from cdshooks.settings.values import AnyCase, BaseUrl, File, OneOrMany, Origins, Text, Url, Zone
+from fhir_mapping.errors import InputError
 
 SANDBOX_ISSUER = "https://sandbox.cds-hooks.org"
 SQLITE = "sqlite:///"
 
 Secret = Annotated[SecretStr, Field(min_length=32)]
+Probability = Annotated[float, Field(gt=0, le=1)]
 
 
 class _Table(BaseModel):
@@ -71,7 +74,12 @@ class Server(_Table):
 class Limits(_Table):
     body_mb: int = Field(128, ge=1, le=2048)
     body_seconds: float = Field(30, gt=0, le=600)
+    fetch_seconds: float = Field(3, gt=0, le=60)
     calls_per_second: float = Field(1000, ge=0.01)
+
+    @property
+    def body_bytes(self) -> int:
+        return self.body_mb * 1_000_000
 
 
 class Storage(_Table):
@@ -97,6 +105,37 @@ class Alerts(_Table):
     dismiss_critical_minutes: float = Field(60, ge=0, le=60)
 
 
+class ModelThresholds(_Table):
+    """What is left out stays as the bundle has it."""
+
+    warning: Probability | None = None
+    critical: Probability | None = None
+    amber: Probability | None = None
+    red: Probability | None = None
+    likely: Probability | None = None
+
+
+class Thresholds(_Table):
+    news2_warning: int = Field(5, ge=1, le=20)
+    news2_critical: int = Field(7, ge=1, le=20)
+    pews_critical: int = Field(8, ge=1, le=26)
+    models: dict[str, ModelThresholds] = {}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.news2_warning > self.news2_critical:
+            raise ValueError("news2_warning must not be above news2_critical")
+        return self
+
+
+class Order(_Table):
+    """A site's own order or order set."""
+
+    system: Text
+    code: Text
+    display: Text | None = None
+
+
 class SmartApp(_Table):
     """The app's registration with one EHR. Its issuers are that EHR's FHIR bases."""
 
@@ -116,6 +155,7 @@ class EhrSettings(_Table):
     overlay: File | None = None
     origins: Origins = ()
     shadow: bool = False
+    orders: dict[str, Order] = {}
     smart: SmartApp | None = None
 
     @model_validator(mode="after")
@@ -132,6 +172,8 @@ class EhrSettings(_Table):
 
 
 EhrName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_-]{1,64}$")]
+# An environment variable can spell `pediatric-triage` only with an underscore.
+Role = Annotated[str, AfterValidator(lambda role: role.replace("_", "-"))]
 
 
 class Settings(_Table):
@@ -139,8 +181,14 @@ class Settings(_Table):
     limits: Limits = Field(default_factory=Limits)
     store: Storage = Field(default_factory=Storage)
     alerts: Alerts = Field(default_factory=Alerts)
-    models: dict[str, File] = {}
+    thresholds: Thresholds = Field(default_factory=Thresholds)
+    models: dict[Role, File] = {}
     ehr: dict[EhrName, EhrSettings] = {}
+
+    def ehr_named(self, name: str) -> EhrSettings:
+        if name not in self.ehr:
+            raise InputError(f"No EHR is named {name}. There are: {', '.join(self.ehr) or 'none'}")
+        return self.ehr[name]
 
     @field_validator("ehr")
     @classmethod

@@ -19,12 +19,16 @@ class Severity(Struct, frozen=True):
 
 
 class CardRecord(Struct, omit_defaults=True):
-    """A card as it was raised. `withheld` says why it was not shown."""
+    """A card as it was raised. `withheld` says why it was not shown.
+
+    `particulars` tells apart cards on one subject that are dismissed one by one.
+    """
 
     uuid: str
     subject: str
     indicator: Indicator
     summary: str
+    particulars: str = ""
     detail: str | None = None
     suggestions: dict[str, str] = {}  # uuid: label
     withheld: str | None = None

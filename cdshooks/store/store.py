@@ -56,6 +56,9 @@ class Store:
             tables.dismissals.c.expires > bindparam("now"),
         )
 
+    def __str__(self) -> str:
+        return str(self._database)
+
     def prepare(self) -> None:
         """Create or migrate the store. Leaves no connection open, so the process may fork."""
         try:
@@ -64,7 +67,7 @@ class Store:
             self._upgrade()
         except (StoreError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
-            raise InputError(f"The store at {self._database} cannot be opened: {cause}") from None
+            raise InputError(f"The store at {self} cannot be opened: {cause}") from None
         finally:
             self.close()
 

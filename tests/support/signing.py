@@ -6,10 +6,13 @@ import time
 import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_address
 
 import jwt
-from cryptography.hazmat.primitives import serialization
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 
@@ -29,7 +32,8 @@ class Signer:
         payload = json.dumps({name: value for name, value in claims.items() if value is not None})
         headers = {"kid": self.kid} | (header or {})
         headers = {name: value for name, value in headers.items() if value or name == "typ"}
-        return jwt.PyJWS().encode(payload.encode(), self.key, self.algorithm, headers)
+        key = jwt.Key.load(self.key, self.algorithm)
+        return jwt.PyJWS().encode(payload.encode(), key, self.algorithm, headers)
 
     def jwk(self):
         algorithm = jwt.get_algorithm_by_name(self.algorithm)
@@ -39,6 +43,23 @@ class Signer:
         return self.key.public_key().public_bytes(
             serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
         )
+
+    def private_pem(self):
+        return self.key.private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        )
+
+
+def certificate(key):
+    """A self-signed PEM certificate for loopback."""
+    name = x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.now(UTC), timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    signed = builder.add_extension(loopback, critical=False).sign(key, hashes.SHA384())
+    return signed.public_bytes(serialization.Encoding.PEM)
 
 
 @dataclass

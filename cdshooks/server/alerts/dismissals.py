@@ -1,12 +1,10 @@
 """A dismissed card stays away from that clinician for a while, unless the patient gets worse."""
 
-from typing import get_args
-
-from cdshooks.protocol.response import Indicator
+from cdshooks.cards.card import INDICATORS
 from cdshooks.settings import Alerts
 from cdshooks.store.records import CallRecord, CardRecord, Dismissal, Severity, digest
 
-URGENCY = {indicator: rank for rank, indicator in enumerate(get_args(Indicator))}
+URGENCY = {indicator: rank for rank, indicator in enumerate(INDICATORS)}
 _WORSE_BY_POINTS = 2
 
 
@@ -21,7 +19,7 @@ def dismissal_of(call: CallRecord, card: CardRecord, when: float, alerts: Alerts
     return Dismissal(
         card=card.uuid,
         viewer=viewer_of(call),
-        subject=card.subject,
+        subject=card.subject + card.particulars,
         indicator=card.indicator,
         severity=call.severity,
         # Not before the card was raised, whatever the EHR's clock says.
@@ -31,7 +29,7 @@ def dismissal_of(call: CallRecord, card: CardRecord, when: float, alerts: Alerts
 
 def covers(dismissal: Dismissal, card: CardRecord, severity: Severity | None) -> bool:
     return (
-        dismissal.subject == card.subject
+        dismissal.subject == card.subject + card.particulars
         and URGENCY[card.indicator] <= URGENCY[dismissal.indicator]
         and not _is_worse(severity, dismissal.severity)
     )

@@ -6,15 +6,15 @@ import time
 from contextlib import suppress
 from math import inf
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
+import jwt
 import msgspec
 import requests
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
-from jwt import PyJWK, PyJWTError
 from prometheus_client import Counter
 from urllib3.exceptions import HTTPError
 
@@ -30,15 +30,14 @@ GRACE_SECONDS = DAY
 
 _FETCH_SECONDS = 2.0
 _DOCUMENT_LIMIT = 1_000_000
-_RSA_ALGORITHMS = frozenset({"RS256", "RS384", "RS512", "PS256", "PS384", "PS512"})
+_RSA_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512")
 _CURVE_ALGORITHMS = {"secp256r1": "ES256", "secp384r1": "ES384", "secp521r1": "ES512"}
 
 log = logging.getLogger(__name__)
 
 
-class Key(NamedTuple):
-    public: rsa.RSAPublicKey | ec.EllipticCurvePublicKey
-    algorithms: frozenset[str]
+# One public key, under each algorithm that it may be used with.
+Key = dict[str, jwt.Key]
 
 
 class KeysUnavailableError(Exception):
@@ -55,9 +54,10 @@ class _KeySet(msgspec.Struct):
 
 def _signing_key(public: object) -> Key:
     if isinstance(public, rsa.RSAPublicKey) and public.key_size >= 2048:
-        return Key(public, _RSA_ALGORITHMS)
+        return {algorithm: jwt.Key.load(public, algorithm) for algorithm in _RSA_ALGORITHMS}
     if isinstance(public, ec.EllipticCurvePublicKey) and public.curve.name in _CURVE_ALGORITHMS:
-        return Key(public, frozenset({_CURVE_ALGORITHMS[public.curve.name]}))
+        algorithm = _CURVE_ALGORITHMS[public.curve.name]
+        return {algorithm: jwt.Key.load(public, algorithm)}
     raise ValueError("not a public key of a kind that is accepted")
 
 
@@ -65,10 +65,10 @@ def _read_key_set(document: str) -> dict[str, Key]:
     """A set may hold keys for other uses too, which are passed over."""
     keys = {}
     for entry in msgspec.json.decode(document, type=_KeySet).keys:
-        with suppress(PyJWTError, KeyError, TypeError, ValueError):
+        with suppress(jwt.PyJWTError, KeyError, TypeError, ValueError):
             if entry.get("use", "sig") == "sig":
-                public, algorithms = _signing_key(PyJWK(entry).key)
-                keys[entry["kid"]] = Key(public, algorithms & {entry.get("alg")} or algorithms)
+                key = _signing_key(jwt.PyJWK(entry).key)
+                keys[entry["kid"]] = {entry["alg"]: key[entry["alg"]]} if "alg" in entry else key
     return keys
 
 

@@ -15,10 +15,9 @@ from cdshooks.store.records import digest
 CLOCK_SKEW_SECONDS = 60
 LONGEST_LIFE_SECONDS = 3600
 
-_REASONS = {
+_REASONS: dict[type[Exception], str] = {
     jwt.ExpiredSignatureError: "expired",
     jwt.ImmatureSignatureError: "not_yet_valid",
-    jwt.InvalidAlgorithmError: "algorithm",
     jwt.InvalidAudienceError: "audience",
     jwt.InvalidSignatureError: "signature",
     jwt.MissingRequiredClaimError: "missing_claim",
@@ -60,7 +59,7 @@ class Verifier:
         try:
             return self._verify(token.strip(), audiences)
         except (jwt.PyJWTError, ArithmeticError, RecursionError, TypeError, ValueError) as error:
-            raise BadTokenError(_REASONS.get(type(error), "malformed")) from None  # type: ignore[arg-type]
+            raise BadTokenError(_REASONS.get(type(error), "malformed")) from None
 
     def spend(self, token: Token) -> None:
         # Kept for a second allowance, for a host whose clock lags the one that purges.
@@ -78,10 +77,12 @@ class Verifier:
             raise BadTokenError("jku")
         if (key := self._keys[name].find(header["kid"])) is None:
             raise BadTokenError("unknown_key")
+        if (algorithm := header.get("alg")) not in key:
+            raise BadTokenError("algorithm")
         claims = jwt.decode(
             token,
-            key.public,
-            algorithms=list(key.algorithms),
+            key[algorithm],
+            algorithms=[algorithm],
             audience=audiences,
             leeway=CLOCK_SKEW_SECONDS,
             options={"require": ["aud", "exp", "iat", "jti"], "verify_sub": False},

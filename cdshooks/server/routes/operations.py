@@ -49,4 +49,5 @@ def metrics() -> Response:
 
 @blueprint.get("/openapi.json")
 def openapi() -> Response:
-    return json_reply(openapi_document(runtime().settings.server.base_url))
+    parts = runtime()
+    return json_reply(openapi_document(parts.settings.server.base_url, parts.advisor.discovery))

@@ -12,7 +12,9 @@ from cdshooks.protocol.response import Cards, Service
 from cdshooks.server.alerts.answer import answer
 from cdshooks.server.alerts.feedback import take_feedback
 from cdshooks.server.body import read_body
+from cdshooks.server.ehrs import discovery_for
 from cdshooks.server.replies import json_reply
+from cdshooks.server.routes.openapi import Received
 from cdshooks.server.runtime import Runtime, runtime
 
 _PREFLIGHT = {
@@ -29,7 +31,7 @@ blueprint = Blueprint("services", __name__, url_prefix="/cds-services")
 def discover() -> Response:
     parts = runtime()
     g.ehr = parts.gate.admit(request)
-    return json_reply(parts.advisor.discovery)
+    return json_reply(discovery_for(parts.advisor, g.ehr.site))
 
 
 @blueprint.post("/<service_id>")
@@ -46,7 +48,7 @@ def feedback(service_id: str) -> Response:
     _admit(parts, service_id)
     items = decode_feedback(read_body(request.environ, parts.settings.limits))
     take_feedback(parts, g.ehr, items, time.time())
-    return json_reply({})
+    return json_reply(Received())
 
 
 def _admit(parts: Runtime, service_id: str) -> Service:

@@ -172,8 +172,9 @@ def test_init_writes_a_private_file_with_the_defaults_and_never_overwrites(tmp_p
 def test_the_templates_examples_are_valid_and_its_defaults_true(load, tmp_path):
     shown, default = load(uncommented_template(tmp_path)), load("")
     assert shown.ehr["main"].smart.client_id == "wardlight"
-    for table in set(Settings.model_fields) - {"server", "models", "ehr"}:
+    for table in set(Settings.model_fields) - {"server", "thresholds", "models", "ehr"}:
         assert getattr(shown, table) == getattr(default, table)
+    assert shown.thresholds.model_copy(update={"models": {}}) == default.thresholds
     assert (shown.server.workers, shown.server.threads, shown.server.port) == (2, 64, 8000)
 
 

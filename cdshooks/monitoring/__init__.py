@@ -1,0 +1,1 @@
+"""How a deployment behaves, read from its audit trail."""
