@@ -23,7 +23,7 @@ DECIMALS = 4
 
 def is_possible(concept: NDArray[np.intp], value: Floats) -> Flags:
     """Within the concept's bounds, give or take the error of a conversion."""
-    return (value >= _LOWEST[concept] - 1e-6) & (value <= _HIGHEST[concept] + 1e-6)
+    return np.logical_and(value >= _LOWEST[concept] - 1e-6, value <= _HIGHEST[concept] + 1e-6)
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from wardlight_models.assessment.risks import Risk, drivers
 from wardlight_models.assessment.routing import CORE_VITALS_NEEDED, LOCAL_CHART, Route, fresh_hours
 from wardlight_models.assessment.urgency import Urgency
 
+_OUTRANKED = "The bedside score sets the urgency. A modest risk is no reason to discount it."
 _NO_MODEL = {
     Route.DEAD: "the patient has died",
     Route.DISCHARGED: "discharged, with no vital signs since",
@@ -35,6 +36,7 @@ def status_card(assessment: Assessment) -> Card:
     is_quiet = assessment.urgency is Urgency.INFO
     blocks = [
         limits,
+        _OUTRANKED if risk and risk.urgency is Urgency.INFO and not is_quiet else None,
         paragraph("Trend", wording.trend(assessment)),
         bullets("What raises the risk", (wording.driver_text(d, facts) for d in raising)),
         bullets("Extreme by adult ranges", map(str, assessment.extremes)),

@@ -36,6 +36,7 @@ _UNUSABLE = (Reason.IMPOSSIBLE, Reason.UNKNOWN_UNIT, Reason.UNKNOWN_ANSWER, Reas
 # Whatever could start markup, a tag, an entity or a link in any Markdown renderer.
 _NOT_PLAIN = re.compile(r"[^\w ,;/%'().+-]|_|(?<!\d)\.|\.(?!\d)")
 _LONGEST_QUOTE = 60
+_MOST_ABSENT = 4
 
 
 def quoted(text: str) -> str:
@@ -63,7 +64,8 @@ def sentence(text: str) -> str:
 
 def part_name(part: str) -> str:
     label = CONCEPTS[part].label if part in CONCEPTS else part
-    return label if any(letter.isupper() for letter in label[1:]) else label.lower()
+    is_abbreviation = not label.split()[0][1:].islower()
+    return label if is_abbreviation else label[0].lower() + label[1:]
 
 
 def treatment_name(kind: str) -> str:
@@ -132,13 +134,16 @@ def gaps(assessment: Assessment) -> list[str]:
         parts = listed(map(part_name, bedside.missing))
         found.append(f"Not charted in the last day, so not in {bedside.name.upper()}: {parts}.")
     parts_charted = (finding_behind(part, facts) for part in (bedside.points if bedside else ()))
-    if stale := [f for f in parts_charted if f and f.hours_old > fresh_hours(facts.setting)]:
+    stale = [f for f in parts_charted if f and f.hours_old > fresh_hours(facts.setting)]
+    if stale and assessment.can_estimate:
         found.append(f"Stale: {'; '.join(map(str, stale))}.")
     if (risk := assessment.main_risk) and chart.has_all_of(Source.LABS):
         labs = [c for c in risk.bundle.manifest.needs.concepts if CONCEPTS[c].kind == "lab"]
         hours = risk.bundle.manifest.needs.look_back_hours
         if absent := [part_name(name) for name in labs if not facts.latest(name, hours)]:
-            names = "any laboratory test" if len(absent) == len(labs) else listed(absent)
+            rest = [f"{len(absent) - _MOST_ABSENT} more"] if len(absent) > _MOST_ABSENT else []
+            some = listed(absent[:_MOST_ABSENT] + rest)
+            names = "any laboratory test" if len(absent) == len(labs) else some
             found.append(f"No recent result for {names}.")
     if unread := [SOURCES[source] for source in chart.sources if not chart.has_all_of(source)]:
         found.append(f"Could not read {listed(unread)}.")

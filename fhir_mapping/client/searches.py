@@ -45,7 +45,7 @@ class Search(NamedTuple):
         return self._url(PATIENT_TOKEN, self.current_only, order, "_count=200")
 
     def urls(self, patient_id: str, now: float) -> list[str]:
-        """The search to try, then the plainest form of it. A `now` of `inf` asks for all history."""
+        """The search to try, then the plainest form of it. A `now` of `inf` sets no date."""
         patient = quote(patient_id, safe="")
         if self.source is Source.PATIENT:
             return [f"Patient/{patient}"]

@@ -105,7 +105,7 @@ class FhirServer:
     def send(
         self, method: str, target: str, headers: Mapping[str, str] = {}, body: bytes | None = None
     ) -> Reply:
-        """Follows redirects within the base, and waits out a `Retry-After` that fits the deadline."""
+        """Follows redirects within the base, and waits out a `Retry-After` that fits."""
         url = target if "://" in target.partition("?")[0] else f"{self.base.rstrip('/')}/{target}"
         fault = FetchError("kept redirecting")
         for attempt in range(_ATTEMPTS):

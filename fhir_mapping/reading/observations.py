@@ -50,7 +50,8 @@ class ObservationReader:
             known = instants[observation.issued]
             category = bytes(observation.category)
             components = observation.component
-            for part in (observation, *components) if components else (observation,):
+            parts: tuple[Part, ...] = (observation, *components) if components else (observation,)
+            for part in parts:
                 key = (bytes(part.code), category)
                 measure = measures.get(key) or self._find_measure(key)
                 quantity = part.value_quantity

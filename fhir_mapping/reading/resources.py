@@ -4,7 +4,7 @@ Everything is optional, since real payloads are seldom valid FHIR. A `Raw` field
 it repeats across thousands of resources or is seldom needed, so it is decoded on demand.
 """
 
-from typing import TypeAlias
+from typing import TypeAlias, final
 
 from msgspec import Raw, Struct, field
 
@@ -40,6 +40,7 @@ class Reference(Element):
     display: str | None = None
 
 
+@final
 class Period(Element):
     start: str | None = None
     end: str | None = None
@@ -62,10 +63,12 @@ class Ratio(Element):
     denominator: Quantity | None = None
 
 
+@final
 class Repeat(Element):
     bounds_period: Period | None = None
 
 
+@final
 class Timing(Element):
     event: list[str] | None = None
     repeat: Repeat | None = None
@@ -148,6 +151,7 @@ class Whereabouts(Element):
     period: Period | None = None
 
 
+@final
 class Hospitalization(Element):
     admit_source: Concepts = None
     discharge_disposition: Concepts = None
@@ -216,6 +220,7 @@ class MedicationAdministration(DrugRecord):
     not_given: bool | None = None
 
 
+@final
 class Dispense(Element):
     validity_period: Period | None = None
 
@@ -284,6 +289,7 @@ class Flag(Clinical):
     period: Period | None = None
 
 
+@final
 class Timed(Element):
     period: Period | None = None
 

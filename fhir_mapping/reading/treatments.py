@@ -113,10 +113,11 @@ class TreatmentReader:
 
     def _orders(self) -> Iterator[Treatment]:
         reading, clock = self._reading, self._reading.clock
-        for order in (
+        orders: list[fhir.MedicationRequest | fhir.ServiceRequest] = [
             *reading.standing(fhir.MedicationRequest),
             *reading.standing(fhir.ServiceRequest),
-        ):
+        ]
+        for order in orders:
             if isinstance(order, fhir.MedicationRequest):
                 dosage = instruction(order)
                 if dosage.as_needed_boolean or dosage.as_needed_codeable_concept:

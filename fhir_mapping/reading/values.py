@@ -57,7 +57,8 @@ def _quantities(part: Part) -> list[Quantity]:
         # Of two values at one time the more abnormal stands, which is the safe end of a range.
         ends = (part.value_range.low, part.value_range.high)
         return [end for end in ends if end and isinstance(end.value, float)]
-    if (ratio := part.value_ratio) and (top := ratio.numerator) and (per := ratio.denominator):
+    if ratio := part.value_ratio:
+        top, per = ratio.numerator or Quantity(), ratio.denominator or Quantity()
         if isinstance(top.value, float) and isinstance(per.value, float) and per.value:
             unit = f"{top.code or top.unit or ''}/{per.code or per.unit}"
             return [Quantity(top.value / per.value, unit)]

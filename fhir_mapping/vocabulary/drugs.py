@@ -47,7 +47,10 @@ class Use(NamedTuple):
 _INJECTED = frozenset({"iv", "im", "sc"})
 _INJECTION_WORDS = frozenset({"injection", "injectable", "inj", "vial", "syringe", "bag", "premix"})
 _KEEPS_A_LINE_OPEN = frozenset({"flush", "lock", "kvo", "tko", "dwell", "circuit", "priming"})
-_LOCAL_ANAESTHETICS = frozenset({"lidocaine", "lignocaine", "bupivacaine", "articaine"})
+_OTHER_PURPOSES = {
+    "epinephrine": {"lidocaine", "lignocaine", "bupivacaine", "articaine"},
+    "adenosine": {"stress"},
+}
 _NOT_ISOTONIC = re.compile(
     r"dextrose|glucose|\bd(5|10)|hypertonic|half|potassium chloride|\bkcl"
     r"|(?<![\d.])(0?\.45|0?\.2\d*|3|23\.4|20|25) ?%"
@@ -144,9 +147,7 @@ def _use(drug: Drug, product: Product, dose: Dose, said: frozenset[str]) -> Use 
             kind, is_sure = "prophylactic_anticoagulant", True
     elif drug.ingredient == "lidocaine":
         is_sure = None if route != "iv" or said & {"pain", "pf", "epinephrine"} else False
-    elif drug.ingredient == "epinephrine" and said & _LOCAL_ANAESTHETICS:
-        return None
-    elif drug.ingredient == "adenosine" and "stress" in said:
+    elif said & _OTHER_PURPOSES.get(drug.ingredient, set()):
         return None
     if is_sure is None:
         return None

@@ -29,8 +29,8 @@ class Measure:
     def convert(self, value: float, *spellings: str | None) -> float | None:
         """The canonical value by the first known spelling; None if the unit is in doubt."""
         stated = [spelling.strip() for spelling in spellings if spelling and spelling.strip()]
-        for spelling in stated or [None]:
-            if conversion := self.units.get(spelling):
+        for conversion in map(self.units.get, stated) if stated else [self.units.get(None)]:
+            if conversion:
                 return value * conversion[0] + conversion[1]
         if stated or self.concept is None or self.concept.kind != "vital":
             return None

@@ -74,7 +74,7 @@ def standard_vocabulary() -> Vocabulary:
 
 
 def load_vocabulary(overlay: Path | None = None) -> Vocabulary:
-    """A row of the overlay with nothing under `maps_to` is not yet confirmed, and is passed over."""
+    """An overlay row with nothing under `maps_to` is not yet confirmed, and is passed over."""
     if overlay is None:
         return standard_vocabulary()
     vocabulary = Vocabulary()

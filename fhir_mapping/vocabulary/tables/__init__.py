@@ -43,5 +43,5 @@ SYSTEM_ALIASES = {
 
 
 def read_table(name: str) -> list[dict[str, str]]:
-    with files(__package__).joinpath(f"{name}.csv").open(encoding="utf-8", newline="") as table:
+    with files(__package__).joinpath(f"{name}.csv").open(encoding="utf-8") as table:
         return list(csv.DictReader(table))

@@ -17,7 +17,7 @@ _BEHIND = {"oxygen": scores.OXYGEN_CONCEPTS, "consciousness": scores.CONSCIOUSNE
 
 @dataclass(frozen=True, slots=True)
 class Bedside:
-    """With `missing` parts, `total` is a lower bound. `earlier` is the total at the trend's start."""
+    """With `missing` parts, `total` is a lower bound. `earlier` is where the trend starts."""
 
     name: str  # news2 or pews
     total: int

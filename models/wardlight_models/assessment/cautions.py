@@ -1,4 +1,4 @@
-"""What the chart says against a treatment, whether Wardlight suggests it or a clinician drafts it."""
+"""What the chart says against a treatment, whether it is suggested or drafted."""
 
 from collections.abc import Callable, Iterator
 from enum import IntEnum

@@ -90,7 +90,7 @@ def may_score(history: History, role: str) -> Flags:
         role in roles_for(route_at(state, row), setting, choosing_bed=True)
         for row, setting in enumerate(state.setting)
     ]
-    return np.array(applies, bool) & has_enough_vitals(history)
+    return np.logical_and(applies, has_enough_vitals(history))
 
 
 def latest_moment(chart: Chart) -> float | None:
