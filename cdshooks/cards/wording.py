@@ -53,6 +53,13 @@ def percent(probability: float) -> str:
     return f"{probability:.1%}" if probability < 0.0995 else f"{probability:.0%}"
 
 
+def age_phrase(years: float) -> str:
+    """In completed years; for the very young, in months or days."""
+    if years >= 3:
+        return f"{int(years)} y"
+    return f"{int(years * 12)} mo" if years >= 1 / 6 else f"{int(years * 365.25)} d"
+
+
 def listed(items: Iterable[str]) -> str:
     *others, last = dict.fromkeys(items)
     return f"{', '.join(others)} and {last}" if others else last

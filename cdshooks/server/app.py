@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from flask import Blueprint, Flask, Response, g, request
 
 from cdshooks.advisor import Advisor
+from cdshooks.app.routes import blueprint as smart_app
 from cdshooks.server import logs
 from cdshooks.server.audit import Audit
 from cdshooks.server.auth.gate import Gate, OpenGate, SignedGate
@@ -48,7 +49,7 @@ def create_app(
     app.before_request(_begin)
     app.after_request(_finish)
     app.register_error_handler(Exception, error_reply)
-    for blueprint in (services.blueprint, operations.blueprint, *blueprints):
+    for blueprint in (services.blueprint, operations.blueprint, smart_app, *blueprints):
         app.register_blueprint(blueprint)
     return app
 

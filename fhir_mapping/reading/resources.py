@@ -97,6 +97,7 @@ class Resource(Element, tag_field="resourceType", tag=True):
 
 
 class Patient(Resource):
+    name: Raw = _ABSENT
     gender: str | None = None
     birth_date: str | None = None
     birth_date_detail: Extended | None = field(name="_birthDate", default=None)
