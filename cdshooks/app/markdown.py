@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from markupsafe import Markup
 
 _PARSER = MarkdownIt("js-default").disable(["image", "link", "autolink"])
@@ -15,8 +16,16 @@ def model_card(text: bytes) -> Markup:
     for token in tokens:
         if token.type in ("heading_open", "heading_close"):
             token.tag = f"h{min(int(token.tag[1]) + 2, 6)}"
+    return _html(tokens)
+
+
+def card_detail(text: str) -> tuple[Markup, Markup]:
+    """What shows at once, up to the end of the first list, and what is folded away."""
+    tokens = _PARSER.parse(text)
+    ends = (n + 1 for n, t in enumerate(tokens) if t.type == "bullet_list_close" and t.level == 0)
+    fold = next(ends, len(tokens))
+    return _html(tokens[:fold]), _html(tokens[fold:])
+
+
+def _html(tokens: list[Token]) -> Markup:
     return Markup(_PARSER.renderer.render(tokens, _PARSER.options, {}))  # noqa: S704
-
-
-def card_detail(text: str) -> Markup:
-    return Markup(_PARSER.render(text))  # noqa: S704

@@ -19,13 +19,13 @@ Kind = TypeVar("Kind", bound=Sealed)
 
 
 def seal(contents: Sealed) -> str:
-    return _cipher(type(contents)).encrypt(msgspec.json.encode(contents)).decode().rstrip("=")
+    return _cipher(type(contents)).encrypt(msgspec.json.encode(contents)).decode()
 
 
 def unseal(kind: type[Kind], text: str) -> Kind | None:
     """None when it has expired, was altered, or was sealed as another kind."""
     try:
-        contents = msgspec.json.decode(_cipher(kind).decrypt(f"{text}==".encode()), type=kind)
+        contents = msgspec.json.decode(_cipher(kind).decrypt(text.encode()), type=kind)
     except (InvalidToken, msgspec.DecodeError):
         return None
     return contents if time.time() < contents.expires else None

@@ -14,7 +14,6 @@ from fhir_mapping.writing.bundles import reference, searchset
 from fhir_mapping.writing.elements import present, term
 from fhir_mapping.writing.treatments import prescription
 
-HOOKS = ("patient-view", "order-select", "order-sign")
 CLINICIAN = "Practitioner/synthetic-clinician"
 
 _SERVICE_ORDERS = {
@@ -56,6 +55,13 @@ def hook_request(
         if hook == "order-select":
             context["selections"] = [reference(orders[0])]
     return present(hook=hook, hookInstance=str(uuid4()), context=context, prefetch=answers)
+
+
+def fhir_access(url: str, token: str | None = None) -> Resource:
+    """The part of a call that lets the service read a FHIR server."""
+    grant = {"access_token": token, "token_type": "Bearer", "expires_in": 300}
+    grant |= {"scope": "user/*.read", "subject": "wardlight"}
+    return present(fhirServer=url, fhirAuthorization=token and grant)
 
 
 def refusal(kind: str) -> Resource:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import cache
@@ -27,6 +28,7 @@ from fhir_mapping.vocabulary.concepts import CONCEPTS, SCALES, TREATMENTS
 from fhir_mapping.vocabulary.tables import read_table
 from fhir_mapping.writing import Style
 
+ID_PREFIX = "synthetic-"
 NOT_CHARTED = "-"
 NAME_LIMIT = 30  # leaves room in a FHIR id, which has 64 characters
 _A_CENTURY = 1e6  # hours
@@ -44,6 +46,13 @@ KIND_OF = {row["ingredient"]: row["kind"] for row in read_table("drugs")} | {
 def _plain(word: Any) -> Any:
     """`Heart failure` and `heart_failure` are the same word."""
     return re.sub(r"[\s_]+", "_", word.strip().lower()) if isinstance(word, str) else word
+
+
+def _by_plain_key(table: Mapping[str, Any]) -> dict[str, Any]:
+    keys = [_plain(key) for key in table]
+    if twice := [key for key, count in Counter(keys).items() if count > 1]:
+        raise ValueError(f"{twice[0]} is given twice")
+    return dict(zip(keys, table.values(), strict=True))
 
 
 def _among(known: Iterable[str], word: str) -> str:
@@ -71,9 +80,7 @@ class _Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _keys_in_any_case(cls, section: Any) -> Any:
-        if not isinstance(section, Mapping):
-            return section
-        return {_plain(key): value for key, value in section.items()}
+        return _by_plain_key(section) if isinstance(section, Mapping) else section
 
 
 class Reading(_Section):
@@ -84,9 +91,9 @@ class Reading(_Section):
 
 def _readings(table: Any) -> list[Reading]:
     """An observation chart, a row for each concept and a column for each round, as readings."""
-    rows = {_plain(key): row for key, row in table.items()} if isinstance(table, dict) else {}
+    rows = _by_plain_key(table) if isinstance(table, dict) else {}
     rounds = rows.pop("hours_ago", None)
-    if not isinstance(rounds, list):
+    if not isinstance(rounds, list) or any(type(ago) not in (int, float) for ago in rounds):
         raise ValueError("needs a row such as hours_ago = [8, 4, 0.5]")
     return [
         Reading(concept=_among(CONCEPTS, name), hours_ago=ago, value=_number(name, cell))
@@ -107,10 +114,10 @@ def _number(name: str, cell: Any) -> float:
     concept = CONCEPTS[_among(CONCEPTS, name)]
     if isinstance(cell, str) and (scale := SCALES.get(concept.name)):
         return scale[_among(scale.__members__, cell)].value
-    if not isinstance(cell, int | float) or not concept.lowest <= cell <= concept.highest:
+    if type(cell) not in (int, float) or not concept.lowest <= cell <= concept.highest:
         bounds = f"{concept.lowest:g} to {concept.highest:g} {concept.shown_unit}".strip()
         raise ValueError(f'{name} takes a number from {bounds} or "{NOT_CHARTED}", not {cell!r}')
-    return cell
+    return float(cell)
 
 
 Readings = Annotated[list[Reading], BeforeValidator(_readings)]
@@ -189,7 +196,16 @@ class Scenario(_Section):
 
     @property
     def patient_id(self) -> str:
-        return f"synthetic-{self.name}"
+        return f"{ID_PREFIX}{self.name}"
+
+    @property
+    def who(self) -> str:
+        """Such as `71 y, male, ward`."""
+        place = self.setting if self.icu_hours_ago is None else "icu"
+        age = self.age is not None and (
+            f"{self.age:.0f} y" if self.age >= 3 else f"{self.age * 12:.0f} mo"
+        )
+        return ", ".join(filter(None, (age, self.sex, place.replace("icu", "ICU"))))
 
 
 @cache

@@ -24,6 +24,9 @@ from fhir_mapping.writing.elements import (
 _DRUGS = {row["ingredient"]: row for row in read_table("drugs")}
 # What a prescriber writes to tell these from other uses of the same drug.
 _INSTRUCTIONS = {"fluid_bolus": "bolus", "prophylactic_anticoagulant": "prophylaxis"}
+# FHIR wants a dose beside every route, and a Chart keeps only volumes.
+_ABSENT = "http://hl7.org/fhir/StructureDefinition/data-absent-reason"
+_UNKNOWN = {"extension": [{"url": _ABSENT, "valueCode": "unknown"}]}
 
 
 def treatments(record: Record) -> Iterator[Resource]:
@@ -86,7 +89,7 @@ def _administration(record: Record, treatment: Treatment) -> Resource:
     dosage = present(
         text=instruction,
         route=term("route", _route(treatment.name)),
-        dose=quantity(treatment.volume_ml, "mL") if treatment.volume_ml else None,
+        dose=quantity(treatment.volume_ml, "mL") if treatment.volume_ml else _UNKNOWN,
     )
     return record.new("MedicationAdministration") | present(
         status=_status(treatment),
