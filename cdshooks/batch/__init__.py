@@ -1,0 +1,1 @@
+"""Patients outside a hook call: read from files or a server, scored, ranked and written back."""

@@ -1,0 +1,1 @@
+"""Many patients at once: files of FHIR, a server's census, and Bulk Data export."""
