@@ -9,7 +9,7 @@ run: .venv/.serving
 test: .venv/.test
 	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
 
-lint: .venv/.test .venv/.lint
+lint: .venv/.test .venv/.lint .venv/.lightgbm .venv/.networks
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

@@ -27,12 +27,12 @@ class Site:
         """Whether a FHIR server that a caller names may be contacted."""
         if "?" in fhir_base or "#" in fhir_base or not is_under(fhir_base, fhir_base):
             return False
-        if self.any_loopback and _is_loopback(urlsplit(fhir_base).hostname or ""):
+        if self.any_loopback and is_loopback(urlsplit(fhir_base).hostname or ""):
             return True
         return any(is_under(fhir_base, base) for base in self.fhir_bases)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ip_address(host).is_loopback
     except ValueError:

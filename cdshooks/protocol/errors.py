@@ -10,7 +10,3 @@ class RefusedError(Exception):
         super().__init__(message)
         self.status = status
         self.code = code
-
-    def outcome(self) -> dict[str, object]:
-        issue = {"severity": "error", "code": self.code, "diagnostics": str(self)}
-        return {"resourceType": "OperationOutcome", "issue": [issue]}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, Generic, TypeVar
 
-from msgspec import Meta, Raw, Struct, ValidationError
+from msgspec import Meta, Raw, Struct, ValidationError, field
 from msgspec.json import Decoder
 
 from cdshooks.protocol.errors import RefusedError
@@ -24,7 +24,7 @@ class Context(Struct, rename="camel"):
     user_id: Id
     encounter_id: Annotated[str, Meta(max_length=512, pattern=r"^[^\x00-\x1f]*\Z")] | None = None
     selections: Annotated[list[str], Meta(max_length=MOST_DRAFTS)] | None = None
-    draft_orders: Raw = Raw(b"null")
+    draft_orders: Raw = field(default_factory=lambda: Raw(b"null"))
 
 
 class FhirAuthorization(Struct):

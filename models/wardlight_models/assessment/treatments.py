@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from fhir_mapping.chart import Evidence, Treatment
+from fhir_mapping.chart import Evidence, Setting, Treatment
 from wardlight_models.assessment.cautions import Caution, Gravity, cautions_for
 from wardlight_models.assessment.facts import Facts
 from wardlight_models.assessment.guidelines import Rule, rules_met
-from wardlight_models.assessment.urgency import CutOffs, reaches
+from wardlight_models.assessment.urgency import CutOffs
 from wardlight_models.bundle import Bundle
 
 # Too dangerous in the wrong patient to be one click away.
@@ -49,13 +49,15 @@ def treatment_options(
     reasons: dict[str, Rule | None] = {}
     for met in rules_met(facts):
         reasons.setdefault(met.kind, met)
-    likely = [
-        output.name
-        for output in (bundle.manifest.outputs if bundle and probabilities else ())
-        if output.may_suggest
-        and reaches(probabilities[output.name], cut_offs.for_model(output.name, output).likely)
-    ]
-    for kind in sorted(likely, key=lambda kind: -probabilities[kind]):
+    # Some treatments are common for everyone, so each is ranked against its own threshold.
+    likely: dict[str, float] = {}
+    for output in bundle.manifest.outputs if bundle and probabilities else ():
+        thresholds = cut_offs.for_model(output.name, output)
+        in_emergency = facts.setting is Setting.EMERGENCY and thresholds.likely_in_emergency
+        threshold = in_emergency or thresholds.likely
+        if output.may_suggest and threshold and probabilities[output.name] >= threshold:
+            likely[output.name] = probabilities[output.name] / threshold
+    for kind in sorted(likely, key=lambda kind: -likely[kind]):
         reasons.setdefault(kind, None)
     if facts.dni:
         reasons.pop("invasive_ventilation", None)
