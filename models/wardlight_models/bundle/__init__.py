@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from fhir_mapping.errors import InputError
 from wardlight_models.bundle.folder import load_bundle, save_bundle
 from wardlight_models.bundle.manifest import Manifest, Output
 from wardlight_models.bundle.model import Bundle
@@ -31,4 +32,10 @@ def shipped_folders() -> dict[str, Path]:
 def load_models(overrides: Mapping[str, Path] | None = None) -> dict[str, Bundle]:
     """The shipped bundles by role, with a site's own in their place or beside them."""
     folders = {**shipped_folders(), **(overrides or {})}
-    return {role: load_bundle(Path(folder)) for role, folder in folders.items()}
+    models = {role: load_bundle(Path(folder)) for role, folder in folders.items()}
+    for role, bundle in models.items():
+        if bundle.manifest.role != role:
+            raise InputError(
+                f"The model in {folders[role]} is for {bundle.manifest.role}, not {role}"
+            )
+    return models

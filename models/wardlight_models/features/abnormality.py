@@ -21,7 +21,7 @@ from wardlight_models.features.base import (
 )
 from wardlight_models.features.hourly import hourly, mean_of_known
 from wardlight_models.history import History
-from wardlight_models.scores import CONSCIOUSNESS_CONCEPTS, LOOK_BACK_HOURS, OXYGEN_CONCEPTS
+from wardlight_models.scores import CONSCIOUSNESS_CONCEPTS, LOOK_BACK_HOURS, OXYGEN_CONCEPTS, mews
 
 
 class _Sided(FeatureSet, frozen=True):
@@ -105,6 +105,7 @@ class Sustained(_Sided, frozen=True, tag="sustained"):
 _FIO2_BY_DEVICE = np.array([21, 27, 27, 40, 50, 50, 50])
 _GCS_BY_CONSCIOUSNESS = np.array([15, 14, 13, 8, 3])
 _FIO2_PER_LITRE = 3
+_CONSCIOUSNESS = Input("consciousness", "Consciousness", CONSCIOUSNESS_CONCEPTS)
 
 
 class OxygenAndConsciousness(FeatureSet, frozen=True, tag="oxygen_and_consciousness"):
@@ -113,7 +114,7 @@ class OxygenAndConsciousness(FeatureSet, frozen=True, tag="oxygen_and_consciousn
     def features(self) -> list[Feature]:
         return [
             Feature("oxygen_need", Input("oxygen", "Oxygen", OXYGEN_CONCEPTS), 1),
-            Feature("gcs_lost", Input("consciousness", "Consciousness", CONSCIOUSNESS_CONCEPTS), 1),
+            Feature("gcs_lost", _CONSCIOUSNESS, 1),
         ]
 
     def look_back_hours(self) -> float:
@@ -126,6 +127,22 @@ class OxygenAndConsciousness(FeatureSet, frozen=True, tag="oxygen_and_consciousn
         inspired = np.fmax(np.fmax(by_device, fio2), 21 + _FIO2_PER_LITRE * flow)
         glasgow = np.fmin(gcs, _GCS_BY_CONSCIOUSNESS[np.fmax(acvpu, 0).astype(int)])
         return np.column_stack([np.minimum(inspired, 100) - 21, 15 - glasgow])
+
+
+class MewsParts(FeatureSet, frozen=True, tag="mews_parts"):
+    """The points of each part of MEWS."""
+
+    def features(self) -> list[Feature]:
+        vitals = [
+            Input.measured(name) for name in ("sbp", "heart_rate", "resp_rate", "temperature")
+        ]
+        return [Feature(f"mews_{each.key}", each, 1) for each in (*vitals, _CONSCIOUSNESS)]
+
+    def look_back_hours(self) -> float:
+        return LOOK_BACK_HOURS
+
+    def compute(self, history: History) -> Floats:
+        return np.fmax(mews(history).points, 0)
 
 
 # The middle of the awake normal range at the middle of each age band (PALS 2015).

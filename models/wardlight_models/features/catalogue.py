@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fhir_mapping.measurements import Floats
-from wardlight_models.features import abnormality, complaints, context, values
+from wardlight_models.features import abnormality, complaints, context, similarity, values
 from wardlight_models.features.base import Feature, FeatureSet, Matrix, once_per_history
 from wardlight_models.history import History
 
@@ -14,8 +14,11 @@ AnyFeatureSet = (
     | abnormality.Sustained
     | abnormality.OxygenAndConsciousness
     | abnormality.VitalsForAge
+    | abnormality.MewsParts
+    | similarity.Similarity
     | values.Latest
     | values.Statistics
+    | values.Bedside
     | values.Deciles
     | context.Age
     | context.Sex

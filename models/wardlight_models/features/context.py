@@ -92,6 +92,7 @@ class Medications(FeatureSet, frozen=True, tag="medications"):
 
     kinds: tuple[str, ...]
     within_hours: float = 24.0
+    direction: Literal[-1, 0, 1] = 0
 
     def __post_init__(self) -> None:
         if unknown := set(self.kinds) - set(TREATMENTS):
@@ -102,6 +103,7 @@ class Medications(FeatureSet, frozen=True, tag="medications"):
             Feature(
                 f"given_{kind}",
                 Input(f"drug:{kind}", f"Recent {TREATMENTS[kind]}", (), Source.ADMINISTRATIONS),
+                self.direction,
             )
             for kind in self.kinds
         ]

@@ -10,7 +10,7 @@ from fhir_mapping.measurements import Floats
 from wardlight_models.features.base import Feature, FeatureSet, Input, check_concepts
 from wardlight_models.features.hourly import hourly, mean_of_known
 from wardlight_models.history import History
-from wardlight_models.scores import LOOK_BACK_HOURS
+from wardlight_models.scores import LOOK_BACK_HOURS, NEWS2_VITALS, SPO2_SCALE_HOURS, news2
 
 Statistic = Literal[
     "mean", "median", "min", "max", "sd", "iqr", "mad", "slope", "first", "change", "count"
@@ -116,6 +116,23 @@ def summarise(values: Floats, windows: Iterable[int], statistics: Iterable[Stati
     """Columns by window, then statistic, then channel, from (times, channels, hours)."""
     parts = [STATISTICS[name](values[..., :hours]) for hours in windows for name in statistics]
     return np.concatenate(parts, axis=1)
+
+
+class Bedside(FeatureSet, frozen=True, tag="bedside"):
+    """NEWS2 and the shock index."""
+
+    def features(self) -> list[Feature]:
+        return [
+            Feature("news2", Input("news2", "NEWS2", NEWS2_VITALS.concepts), 1),
+            Feature("shock_index", Input("shock_index", "Shock index", ("heart_rate", "sbp")), 1),
+        ]
+
+    def look_back_hours(self) -> float:
+        return SPO2_SCALE_HOURS
+
+    def compute(self, history: History) -> Floats:
+        pulse, pressure = history.last(("heart_rate", "sbp"), LOOK_BACK_HOURS).T
+        return np.column_stack([news2(history).total, pulse / np.maximum(pressure, 1)])
 
 
 class Deciles(OfConcepts, frozen=True, tag="deciles"):

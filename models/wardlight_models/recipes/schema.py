@@ -70,6 +70,7 @@ class Recipe(Data, frozen=True, kw_only=True):
     ablate: bool = False
     cross_validate: bool = False
     seed: Annotated[int, Meta(ge=0)] = 0
+    use_related: bool = True
     sources: tuple[Source, ...] = ()
     variants: dict[str, Changes] = msgspec.field(default_factory=dict)
 

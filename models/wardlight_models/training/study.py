@@ -81,7 +81,8 @@ def prepare(recipe: Recipe, datasets: Sequence[DataSet], mapper: Mapper = map) -
 
 def sources_for(recipe: Recipe, dataset: DataSet) -> list[Source]:
     named = [source for source in recipe.sources if source.dataset == dataset.name]
-    return named or [Source(dataset.name)]
+    used = [source for source in named if recipe.use_related or not source.related]
+    return used if named else [Source(dataset.name)]
 
 
 def _training_histories(recipe: Recipe, dataset: DataSet) -> Iterator[History]:
