@@ -67,9 +67,10 @@ def _cut_offs(thresholds: Thresholds, models: Mapping[str, Bundle]) -> CutOffs:
         kinds = [kind for kind, value in asdict(output.thresholds).items() if value is not None]
         _check_keys(table, own, kinds)
         merged = asdict(cut_offs.for_model(name, output))
-        if (rising := [merged[kind] for kind in kinds]) != sorted(rising):
-            stated = " is above ".join(f"{kind} {merged[kind]:g}" for kind in kinds)
-            raise InputError(f"{table}: {stated}")
+        for lower, upper in (("warning", "critical"), ("amber", "red")):
+            if (merged[lower] or 0) > (merged[upper] or 1):
+                stated = f"{lower} {merged[lower]:g} is above {upper} {merged[upper]:g}"
+                raise InputError(f"{table}: {stated}")
     return cut_offs
 
 

@@ -136,7 +136,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
         options = self._tls | {
             "bind": f"fd://{self._listener}",
             "workers": server.workers,
-            "worker_class": "gthread",
+            "worker_class": "cdshooks.server.worker.Worker",
             "threads": server.threads,
             "keepalive": _KEEP_ALIVE_SECONDS,
             "graceful_timeout": _SHUTDOWN_SECONDS,

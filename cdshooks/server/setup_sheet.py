@@ -48,7 +48,7 @@ def _tokens(ehr: EhrSettings | None) -> Iterator[str]:
     yield "## Tokens"
     yield "Sign every call with a fresh JWT: RS384 or ES384, good for an hour at most."
     if ehr is None:
-        yield "Send Wardlight's operator the `iss`, any `tenant`, the key set's URL and the FHIR base."
+        yield "Send the operator the `iss`, any `tenant`, the key set's URL and the FHIR base."
         return
     expected = (("`iss`", ehr.issuer), ("`tenant`", ehr.tenant), ("`jku`", ehr.jwks_url))
     bases = (("`fhirServer`", base) for base in ehr.fhir_bases)

@@ -113,6 +113,7 @@ class ModelThresholds(_Table):
     amber: Probability | None = None
     red: Probability | None = None
     likely: Probability | None = None
+    likely_in_emergency: Probability | None = None
 
 
 class Thresholds(_Table):

@@ -12,7 +12,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, QueuePool, Table, create_engine, event, make_url
+from sqlalchemy import (
+    ClauseElement,
+    Connection,
+    Engine,
+    QueuePool,
+    Table,
+    create_engine,
+    event,
+    make_url,
+)
 from sqlalchemy.exc import DisconnectionError, SQLAlchemyError
 from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.sql.dml import Insert
@@ -53,17 +62,47 @@ class Database:
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
-        try:
-            with self.engine.connect() as connection:
-                yield connection
-        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
-            raise StoreError(error) from error
+        with _as_store_error(self.engine), self.engine.connect() as connection:
+            yield connection
 
     @contextmanager
     def connect_durably(self) -> Iterator[Connection]:
         """What is written here survives a power cut."""
         with self.connect() as connection:
             yield connection
+
+
+class Prepared:
+    """A statement that every call runs, compiled once and given straight to the driver.
+
+    That halves its cost. Its values must be of types that the driver takes as they are.
+    """
+
+    def __init__(self, database: Database, statement: ClauseElement) -> None:
+        self._engine = database.engine
+        self._sql = str(statement.compile(self._engine))
+
+    def run(self, values: dict[str, Any]) -> tuple[int, list[dict[str, Any]]]:
+        """The number of rows changed, and the rows found."""
+        with _as_store_error(self._engine), closing(self._engine.raw_connection()) as connection:
+            cursor = connection.cursor()
+            try:
+                cursor.execute(self._sql, values)
+                names = [column[0] for column in cursor.description or ()]
+                rows = cursor.fetchall() if names else ()
+            except Exception as error:
+                if self._engine.dialect.is_disconnect(error, connection, cursor):
+                    connection.invalidate()
+                raise
+            return cursor.rowcount, [dict(zip(names, row, strict=True)) for row in rows]
+
+
+@contextmanager
+def _as_store_error(engine: Engine) -> Iterator[None]:
+    try:
+        yield
+    except (SQLAlchemyError, engine.dialect.loaded_dbapi.Error, OSError) as error:
+        raise StoreError(error) from error
 
 
 class Postgres(Database):
@@ -93,7 +132,9 @@ class Postgres(Database):
 class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.engine = create_engine("sqlite://", creator=self._open, max_overflow=-1, **_POOL)
+        self.engine = create_engine(
+            "sqlite://", creator=self._open, paramstyle="named", max_overflow=-1, **_POOL
+        )
         event.listen(self.engine, "checkout", self._follow_the_file)
 
     def __str__(self) -> str:

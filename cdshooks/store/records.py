@@ -1,13 +1,16 @@
 """The rows of the store, and what their JSON columns hold."""
 
+from collections.abc import Mapping
 from hashlib import blake2b
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import msgspec
 from msgspec import Struct
 
 from cdshooks.protocol.response import Indicator
+
+Record = TypeVar("Record", bound=Struct)
 
 
 class Severity(Struct, frozen=True):
@@ -104,9 +107,9 @@ def to_row(record: Struct) -> dict[str, Any]:
     return row
 
 
-def from_row(row: Any) -> dict[str, Any]:
-    """A row's values with JSON decoded, ready for `msgspec.convert`."""
-    return {
+def from_row(row: Mapping[Any, Any], kind: type[Record]) -> Record:
+    values = {
         str(name): msgspec.json.decode(value) if name in _JSON_COLUMNS and value else value
-        for name, value in row._mapping.items()
+        for name, value in row.items()
     }
+    return msgspec.convert(values, kind)

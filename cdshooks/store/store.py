@@ -5,12 +5,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from msgspec import convert
 from sqlalchemy import ColumnElement, Table, bindparam, select
 
 from cdshooks.settings import Storage
 from cdshooks.store import migrations, tables
-from cdshooks.store.database import Sqlite, StoreError, database_at
+from cdshooks.store.database import Prepared, Sqlite, StoreError, database_at
 from cdshooks.store.records import CallRecord, Dismissal, FeedbackRecord, from_row, to_row
 from fhir_mapping.chart import DAY
 from fhir_mapping.errors import InputError
@@ -47,14 +46,13 @@ class Store:
     def __init__(self, settings: Storage) -> None:
         self._retention = settings.retention_days * DAY
         self._database = database_at(settings.url.get_secret_value())
-        self._add_call = self._database.insert_new(tables.calls)
-        self._add_token = self._database.insert_new(tables.used_tokens).execution_options(
-            preserve_rowcount=True
-        )
-        self._find_dismissals = select(tables.dismissals).where(
+        self._add_call = Prepared(self._database, self._database.insert_new(tables.calls))
+        self._add_token = Prepared(self._database, self._database.insert_new(tables.used_tokens))
+        in_force = select(tables.dismissals).where(
             tables.dismissals.c.viewer == bindparam("viewer"),
             tables.dismissals.c.expires > bindparam("now"),
         )
+        self._find_dismissals = Prepared(self._database, in_force)
 
     def __str__(self) -> str:
         return str(self._database)
@@ -88,18 +86,16 @@ class Store:
         tokens = tables.used_tokens
         with self._database.connect() as connection:
             connection.execute(tokens.delete().where(tokens.c.id == _PROBE))
-            connection.execute(self._add_token, {"id": _PROBE, "expires": 0})
+        self._add_token.run({"id": _PROBE, "expires": 0})
 
     @_insistent
     def claim_token(self, token_id: str, expires: float) -> bool:
         """Whether this is the token's first use, on any worker or host."""
-        with self._database.connect() as connection:
-            row = {"id": token_id, "expires": expires}
-            return connection.execute(self._add_token, row).rowcount == 1
+        added, _ = self._add_token.run({"id": token_id, "expires": expires})
+        return added == 1
 
     def add_call(self, call: CallRecord) -> None:
-        with self._database.connect() as connection:
-            connection.execute(self._add_call, to_row(call))
+        self._add_call.run(to_row(call))
 
     @_insistent
     def find_calls(self, ehr: str, ids: Collection[str]) -> list[CallRecord]:
@@ -107,7 +103,7 @@ class Store:
         columns = (column for column in calls.c if column is not calls.c.assessment)
         query = select(*columns).where(calls.c.id.in_(ids), calls.c.ehr == ehr)
         with self._database.connect() as connection:
-            return [convert(from_row(row), CallRecord) for row in connection.execute(query)]
+            return [from_row(row, CallRecord) for row in connection.execute(query).mappings()]
 
     @_insistent
     def add_feedback(self, items: Sequence[FeedbackRecord], dismissed: Sequence[Dismissal]) -> None:
@@ -118,9 +114,8 @@ class Store:
                     connection.execute(self._database.insert_new(table).values(rows))
 
     def find_dismissals(self, viewer: str, now: float) -> list[Dismissal]:
-        with self._database.connect() as connection:
-            rows = connection.execute(self._find_dismissals, {"viewer": viewer, "now": now})
-            return [convert(from_row(row), Dismissal) for row in rows.all()]
+        _, rows = self._find_dismissals.run({"viewer": viewer, "now": now})
+        return [from_row(row, Dismissal) for row in rows]
 
     def save_key_set(self, url: str, document: str, fetched: float) -> None:
         key_sets = tables.key_sets
@@ -146,15 +141,15 @@ class Store:
                     return
                 start = min(end, first + 3600)
                 query = select(tables.calls).where(moment >= first, moment < start)
-                rows = connection.execute(query.order_by(moment)).all()
-            yield from (convert(from_row(row), CallRecord) for row in rows)
+                rows = connection.execute(query.order_by(moment)).mappings().all()
+            yield from (from_row(row, CallRecord) for row in rows)
 
     def feedback(self, since: float) -> list[FeedbackRecord]:
         """What was received since a time, in the order that the clinicians acted."""
         query = select(tables.feedback).where(tables.feedback.c.received >= since)
         with self._database.connect() as connection:
             rows = connection.execute(query.order_by(tables.feedback.c.time))
-            return [convert(from_row(row), FeedbackRecord) for row in rows]
+            return [from_row(row, FeedbackRecord) for row in rows.mappings()]
 
     def purge(self, now: float) -> bool:
         """Delete a little of what has expired, and say whether there may be more."""

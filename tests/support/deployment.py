@@ -60,6 +60,12 @@ def outcome(card, result="overridden", minutes_ago=0, **more):
     return {"card": card["uuid"], "outcome": result, "outcomeTimestamp": when} | more
 
 
+def _toml(value):
+    if not isinstance(value, dict):
+        return json.dumps(value)
+    return "{" + ", ".join(f"{key} = {_toml(inner)}" for key, inner in value.items()) + "}"
+
+
 def write_settings(folder, signers, **tables):
     """An EHR for each named signer, with `tables` merged in, such as `ehr={"main": {...}}`."""
     changes = tables.pop("ehr", {})
@@ -72,7 +78,7 @@ def write_settings(folder, signers, **tables):
     lines = []
     for table, settings in tables.items():
         lines.append(f"[{table}]")
-        lines += [f"{key} = {json.dumps(v)}" for key, v in settings.items() if v is not None]
+        lines += [f"{key} = {_toml(v)}" for key, v in settings.items() if v is not None]
     (folder / "wardlight.toml").write_text("\n".join(lines))
     return folder / "wardlight.toml"
 
@@ -139,10 +145,11 @@ class Deployment:
         return {child.pid for child in self.process.children()}
 
 
-def in_process(folder, signers=None, advisor=None, **tables):
+def in_process(folder, signers=None, **tables):
     signers = signers or {"main": Signer()}
     settings = load_settings(write_settings(folder, signers, **tables), {})
-    app = create_app(settings, advisor or shipped_advisor())
+    is_tuned = settings.models or "thresholds" in settings.model_fields_set
+    app = create_app(settings, configured_advisor(settings) if is_tuned else shipped_advisor())
     return Deployment(settings.server.base_url, folder, next(iter(signers.values())), app)
 
 

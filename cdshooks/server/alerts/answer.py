@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from http import HTTPStatus
 from importlib.metadata import version
 
@@ -15,6 +16,7 @@ from cdshooks.server.ehrs import Ehr
 from cdshooks.server.runtime import Runtime
 from cdshooks.store import StoreError
 from cdshooks.store.records import CallRecord, CardRecord, Dismissal, Severity, card_uuid, digest
+from cdshooks.turns import end_turn, waiting
 from wardlight_models.assessment import Assessment
 from wardlight_models.assessment.summary import summarise
 
@@ -39,7 +41,10 @@ def answer(parts: Runtime, ehr: Ehr, call: HookCall, call_id: str, now: float) -
         version=_VERSION,
     )
     try:
-        return _shown(parts, parts.advisor.advise(call, ehr.site, now), record)
+        with waiting() if call.fhir_server else nullcontext():
+            advice = parts.advisor.advise(call, ehr.site, now)
+        end_turn()  # what is left is mostly the store's work
+        return _shown(parts, advice, record)
     except RefusedError as refusal:
         record.status = refusal.status.value
         raise

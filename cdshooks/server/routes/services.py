@@ -16,6 +16,7 @@ from cdshooks.server.ehrs import discovery_for
 from cdshooks.server.replies import json_reply
 from cdshooks.server.routes.openapi import Received
 from cdshooks.server.runtime import Runtime, runtime
+from cdshooks.turns import turn
 
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST, OPTIONS",
@@ -38,8 +39,10 @@ def discover() -> Response:
 def call(service_id: str) -> Response:
     parts = runtime()
     service = _admit(parts, service_id)
-    hook_call = decode_call(read_body(request.environ, parts.settings.limits), service.hook)
-    return json_reply(Cards(cards=answer(parts, g.ehr, hook_call, g.request_id, time.time())))
+    body = read_body(request.environ, parts.settings.limits)
+    with turn():
+        cards = answer(parts, g.ehr, decode_call(body, service.hook), g.request_id, time.time())
+    return json_reply(Cards(cards=cards))
 
 
 @blueprint.post("/<service_id>/feedback")

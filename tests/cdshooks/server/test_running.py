@@ -8,8 +8,9 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
@@ -81,6 +82,11 @@ def test_a_damaged_bundle_stops_the_start(tmp_path, damage):
     assert str(tmp_path / "own") in failed_start(tmp_path, "--check")
 
 
+def test_a_bundle_under_a_mistyped_role_stops_the_start(tmp_path):
+    write_settings(tmp_path, {"main": Signer()}, models={"deteriation": str(own_bundle(tmp_path))})
+    assert "not deteriation" in failed_start(tmp_path, "--check")
+
+
 @contextmanager
 def hanging_server():
     """Takes connections and never answers; yields its URL and an event set at the first one."""
@@ -116,8 +122,8 @@ def test_a_hanging_fhir_server_holds_up_no_other_call_and_shutdown_waits_for_it(
             eventually(lambda: "Handling signal: term" in server.messages())
             assert not slow.done()
             release()
-            assert slow.result().status_code == 412
-    assert sorted(row["status"] for row in server.rows("calls")) == [200, 412]
+            assert "could not be read" in slow.result().json()["cards"][0]["summary"]
+    assert len(server.rows("calls")) == 2
     assert not list(tmp_path.glob("wardlight-metrics-*"))
 
 
@@ -201,6 +207,12 @@ def test_a_body_past_the_limit_is_refused_unread_and_one_cut_short_is_named(serv
     assert raw_exchange(server, head(server, 10**12)) == 413
     assert raw_exchange(server, head(server, 100) + "{", half_close=True) == 400
     assert server.send(VIEW, iter([b" " * 20_000_001])).status_code == 413
+
+
+def test_a_refusal_reaches_a_client_that_is_still_sending(server):
+    with closing(HTTPConnection(urlsplit(server.url).netloc, timeout=60)) as connection:
+        connection.request("POST", VIEW, b" " * 10_000_000)
+        assert connection.getresponse().status == 401
 
 
 def test_a_malformed_request_is_not_quoted_in_the_log(server):
