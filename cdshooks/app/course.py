@@ -25,6 +25,7 @@ _STEPS = 192  # a quarter of an hour each, over 48 h
 _EXPLAINED_EVERY = 8  # steps, since exact SHAP costs far more than a prediction
 _SPOKEN_EVERY = 24  # steps, for a screen reader
 _MOST_DRIVERS = 6
+_FULL_BAR_AT_LEAST = 0.5  # in log-odds, so that a slight push looks slight
 _TONES = {"amber": "warning", "red": "critical"}
 
 
@@ -138,18 +139,15 @@ class Course:
         """When the highest threshold now reached was crossed."""
         if isnan(values[-1]):
             last = self._times[~np.isnan(values)][-1]
-            return f"none now; last {ago((self._timeline.end - last) / HOUR)}"
+            return f"None now; the last was {ago((self._timeline.end - last) / HOUR)}"
         reached = [name for name, level in levels.items() if values[-1] >= level]
         if not reached:
-            return "under the thresholds now"
+            return "Now under the thresholds"
         before = np.flatnonzero(~(values >= levels[reached[-1]]))
         if not len(before):
-            return f"at the {reached[-1]} level throughout"
+            return f"In the {reached[-1]} range throughout"
         crossed = self._times[before[-1] + 1]
-        hours = (self._timeline.end - crossed) / HOUR
-        return (
-            f"at the {reached[-1]} level since about {self._timeline.clock(crossed)} ({ago(hours)})"
-        )
+        return f"In the {reached[-1]} range since about {self._timeline.clock(crossed)}"
 
     def drivers(self) -> list[DriverRow]:
         assessment, risk = self._assessment, self._assessment.main_risk
@@ -160,7 +158,7 @@ class Course:
         pushes = risk.bundle.contributions(risk.bundle.matrix(self._history)[rows]).clip(0)
         pushes[np.isnan(self._risks[assessment.roles[0]][rows])] = 0
         pushes = pushes[:, [risk.bundle.inputs.index(driver.input) for driver in found]]
-        heights = (100 * pushes / pushes.max()).round(1).T.tolist()
+        heights = (100 * pushes / max(pushes.max(), _FULL_BAR_AT_LEAST)).round(1).T.tolist()
         lefts = np.linspace(0, 100, len(pushes), endpoint=False).round(2).tolist()
         return [
             DriverRow(

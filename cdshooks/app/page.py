@@ -54,10 +54,10 @@ def render_page(site: Site, session: Session, now: float, refresh_url: str | Non
     searches = searches_for(advisor.models, site.vocabulary, span_hours=SPANS_HOURS[-1])
     clock, server = advisor.clock(site, now), advisor.server(session.issuer, session.access_token)
     server.deadline += _FETCH_SECONDS
-    record = gather(session.patient, searches, clock, server)
+    record = gather(session.patient, searches, clock, server, encounter_id=session.encounter)
     if not (patient := record.by_id(Patient).get(session.patient)):
         fault = record.faults.get(Source.PATIENT, "does not know this patient")
-        if str(HTTPStatus.UNAUTHORIZED.value) in fault:
+        if fault.endswith(f"HTTP {HTTPStatus.UNAUTHORIZED.value}"):
             message = "The EHR's sign-in has expired. Open the app again from the patient's chart."
             raise RefusedError(HTTPStatus.UNAUTHORIZED, "expired", message)
         message = f"The chart could not be read: the FHIR server {fault}."

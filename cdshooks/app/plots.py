@@ -1,5 +1,6 @@
 """Where to draw things. Positions are percentages, so a plot fits any width without a script."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from math import floor, inf, log10
@@ -56,9 +57,10 @@ class Axis:
     highest: float
 
     @classmethod
-    def around(cls, *values: float) -> Self:
+    def around(cls, values: Sequence[float], least_span: float) -> Self:
+        """`least_span`, which may be NaN, keeps a trivial change from filling the plot."""
         lowest, highest = float(np.nanmin(values)), float(np.nanmax(values))
-        margin = 0.12 * (highest - lowest) or 1
+        margin = float(np.fmax(0.12 * (highest - lowest), (least_span - highest + lowest) / 2)) or 1
         return cls(lowest - margin, highest + margin)
 
     def y(self, value: float) -> float:

@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 from flask import Blueprint, g, make_response, redirect, render_template, request
 from werkzeug import Response
 
-from cdshooks.app import smart
+from cdshooks.app import scopes_for, smart
 from cdshooks.app.page import render_page
 from cdshooks.app.sealing import Kind, Sealed, seal, unseal
+from cdshooks.discovery import searches_for
 from cdshooks.protocol.errors import RefusedError
 from cdshooks.server.ehrs import Ehr
 from cdshooks.server.runtime import runtime
@@ -32,8 +33,9 @@ def launch() -> Response:
     issuer, launch_id = request.args.get("iss", "").rstrip("/"), request.args.get("launch")
     if not issuer or not launch_id:
         raise _refused(HTTPStatus.BAD_REQUEST, "Open this app from a patient's chart in the EHR.")
-    _, client = _registration(issuer)
-    started, login_url = smart.begin(client, issuer, launch_id)
+    ehr, client = _registration(issuer)
+    scopes = scopes_for(searches_for(runtime().advisor.models, ehr.site.vocabulary))
+    started, login_url = smart.begin(client, issuer, launch_id, " ".join(scopes))
     reply = redirect(login_url)
     _remember(reply, f"launch-{started.state}", "callback", started)
     return reply
@@ -112,7 +114,7 @@ def _registration(issuer: str) -> tuple[Ehr, SmartApp]:
         )
         if is_own and ehr.smart:
             g.ehr = ehr
-            if ehr.shadow:
+            if ehr.shadow or runtime().settings.alerts.shadow:
                 raise _refused(HTTPStatus.FORBIDDEN, "Wardlight is not yet in clinical use here.")
             return ehr, ehr.smart
     raise _refused(HTTPStatus.FORBIDDEN, "This EHR is not one that Wardlight is set up for.")

@@ -13,12 +13,12 @@ import msgspec
 import requests
 from urllib3.exceptions import HTTPError
 
-from cdshooks.app import SCOPES
 from cdshooks.app.sealing import Sealed
 from cdshooks.protocol.errors import RefusedError
 from cdshooks.server.runtime import runtime
 from cdshooks.settings import SmartApp
 from cdshooks.settings.values import is_private_in_transit
+from fhir_mapping.client.server import is_under
 
 _LOGIN_SECONDS = 600
 _LONGEST_SESSION_SECONDS = 3600
@@ -42,6 +42,7 @@ class Session(Sealed, frozen=True):
     state: str
     access_token: str
     patient: str
+    encounter: str | None
 
 
 class _Configuration(msgspec.Struct):
@@ -54,6 +55,7 @@ class _Grant(msgspec.Struct):
     access_token: str
     expires_in: float | None = None
     patient: str | None = None
+    encounter: str | None = None
     id_token: str | None = None
 
 
@@ -65,16 +67,15 @@ def challenge_of(verifier: str) -> str:
     return urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
 
 
-def begin(client: SmartApp, issuer: str, launch_id: str) -> tuple[Launch, str]:
+def begin(client: SmartApp, issuer: str, launch_id: str, scopes: str) -> tuple[Launch, str]:
     """A new launch, and the EHR's page to send the browser to."""
     url = f"{issuer}/.well-known/smart-configuration"
     server = _ask(url, _Configuration, "The EHR did not say how to sign in")
-    for endpoint in (server.authorization_endpoint, server.token_endpoint):
-        is_weaker = is_private_in_transit(issuer) and not is_private_in_transit(endpoint)
-        if is_weaker or not endpoint.startswith(("https://", "http://")):
-            raise _failed("The EHR's sign-in address is not a secure one.")
+    if not all(
+        _is_fit(url, issuer) for url in (server.authorization_endpoint, server.token_endpoint)
+    ):
+        raise _failed("The EHR's sign-in address is not a secure one.")
     state, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
-    scopes = " ".join(SCOPES)
     query = {
         "response_type": "code",
         "client_id": client.client_id,
@@ -110,7 +111,19 @@ def finish(client: SmartApp, launch: Launch, code: str) -> Session:
         raise RefusedError(HTTPStatus.FORBIDDEN, "forbidden", "This app is for clinicians.")
     lasts = min(grant.expires_in or _LONGEST_SESSION_SECONDS, _LONGEST_SESSION_SECONDS)
     return Session(
-        launch.issuer, launch.state, grant.access_token, grant.patient, expires=time.time() + lasts
+        launch.issuer,
+        launch.state,
+        grant.access_token,
+        grant.patient,
+        grant.encounter,
+        expires=time.time() + lasts,
+    )
+
+
+def _is_fit(endpoint: str, issuer: str) -> bool:
+    """A well-formed web address, no less private than the FHIR server's own."""
+    return is_under(endpoint, endpoint) and (
+        is_private_in_transit(endpoint) or not is_private_in_transit(issuer)
     )
 
 

@@ -47,7 +47,8 @@ def _tile(latest: Finding, facts: Facts, timeline: Timeline) -> Tile:
     rows = facts.chart.measurements.series(concept.name)
     rows = rows[(rows.known <= facts.as_of) & (rows.time >= timeline.start)]
     low, high = _normal_range(latest, facts)
-    axis = Axis.around(*rows.value.tolist(), latest.value, low, high)
+    usual_span = concept.normal_high - concept.normal_low
+    axis = Axis.around([*rows.value.tolist(), latest.value, low, high], usual_span)
     xs, ys = timeline.xs(rows.time), axis.ys(rows.value)
     dotted = slice(None) if len(rows) <= _MOST_DOTS else slice(-1, None)
     newest = rows[: -_MOST_LISTED - 1 : -1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from cdshooks.app import SCOPES
+from cdshooks.app import scopes_for
 from cdshooks.cards.card import OVERRIDE_REASONS
 from cdshooks.cards.orders import STANDARD_ORDERS
 from cdshooks.discovery import discovery_of, searches_for
@@ -28,7 +28,7 @@ def setup_sheet(settings: Settings, name: str | None) -> str:
         *_tokens(ehr),
         *_data(searches),
         *_cards(site),
-        *_app(base_url, ehr),
+        *_app(base_url, ehr, searches),
     )
     return "\n\n".join(blocks)
 
@@ -91,12 +91,12 @@ def _cards(site: Site) -> Iterator[str]:
     yield _table(("System", "Code", "Display"), reasons)
 
 
-def _app(base_url: str, ehr: EhrSettings | None) -> Iterator[str]:
+def _app(base_url: str, ehr: EhrSettings | None, searches: Sequence[Search]) -> Iterator[str]:
     yield "## SMART app"
     rows = [
         ("Launch URL", f"`{base_url}/app/launch`"),
         ("Redirect URI", f"`{base_url}/app/callback`"),
-        ("Scopes", f"`{' '.join(SCOPES)}`"),
+        ("Scopes", f"`{' '.join(scopes_for(searches))}`"),
         (
             "Client id",
             f"`{ehr.smart.client_id}`" if ehr and ehr.smart else "send it to the operator",
