@@ -107,7 +107,12 @@ def read_one(kind: str, resource_id: str) -> Response:
 @blueprint.get("/<kind>")
 @blueprint.post("/<kind>/_search")
 def search_type(kind: str) -> Response:
-    asked = [pair for pair in request.values.items(multi=True) if pair[0] != "_offset"]
+    asked = [
+        (key, value)
+        for key, values in request.values.lists()
+        for value in values
+        if key != "_offset"
+    ]
     patient = request.values.get("patient") or request.values.get("subject")
     resources = _resources(kind, patient and patient.removeprefix("Patient/"))
     try:
@@ -117,7 +122,7 @@ def search_type(kind: str) -> Response:
     first = max(request.values.get("_offset", 0, int), 0)
     last = first + min(max(request.values.get("_count", _PAGE_SIZE, int), 1), _PAGE_SIZE)
     page = matches[first:last]
-    bundle = searchset(page, included(resources, page, asked)) | {"total": len(matches)}
+    bundle: Resource = searchset(page, included(resources, page, asked)) | {"total": len(matches)}
     base = base_url(g.changes)
     for entry in bundle.get("entry", ()):
         entry["fullUrl"] = f"{base}/{reference(entry['resource'])}"

@@ -16,7 +16,7 @@ from cdshooks.demo import FIRST_PATIENT, sandbox_url
 from cdshooks.demo.fhir import base_url
 from cdshooks.demo.patients import DIALS, changed, latest_values, named, parse_changes
 from cdshooks.kit.calls import fhir_access, hook_request
-from cdshooks.kit.records import resources_of
+from cdshooks.kit.records import resources_of, who
 from cdshooks.kit.scenario import Scenario, builtin
 from cdshooks.protocol.errors import RefusedError
 from cdshooks.protocol.response import Cards
@@ -62,6 +62,7 @@ def page() -> str:
         ward=sorted((_bed(s, now) for s in builtin().values()), key=lambda b: b.rank, reverse=True),
         dials=[(CONCEPTS[name], dial, latest.get(name)) for name, dial in DIALS.items()],
         drafts=_DRAFTS,
+        who=who,
         sandbox_url=sandbox_url(runtime().settings.server.base_url, scenario.name),
     )
 

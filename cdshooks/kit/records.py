@@ -5,6 +5,7 @@ from math import inf
 
 import msgspec
 
+from cdshooks.cards.wording import age_phrase
 from cdshooks.kit.scenario import KIND_OF, PROBLEMS, Given, Reading, Scenario, conversions
 from fhir_mapping.chart import (
     DAY,
@@ -34,6 +35,13 @@ _SYNTHETIC = {"security": [coding(f"{HL7}/v3-ActReason", "HTEST", "test health d
 def _ago(now: float, hours: float) -> float:
     """On a whole minute, as people chart."""
     return 60.0 * (now // 60 - round(hours * 60))
+
+
+def who(scenario: Scenario) -> str:
+    """Such as `71 y, male, ward`."""
+    place = scenario.setting if scenario.icu_hours_ago is None else "icu"
+    age = None if scenario.age is None else age_phrase(scenario.age)
+    return ", ".join(filter(None, (age, scenario.sex, place.replace("icu", "ICU"))))
 
 
 def chart_of(scenario: Scenario, now: float) -> Chart:

@@ -2,47 +2,35 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import jwt
 import msgspec
 import requests
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from cdshooks.protocol.response import Card, Cards, Discovery, Service
+from fhir_mapping.bulk.signing import SigningKey
 from fhir_mapping.errors import InputError
-from fhir_mapping.sheets import read_text
 from fhir_mapping.writing import Resource
 from fhir_mapping.writing.bundles import transaction
 
 _TIMEOUT_SECONDS = 60
 _TOKEN_SECONDS = 300
-_CURVE_ALGORITHMS = {256: "ES256", 384: "ES384", 521: "ES512"}
 
 
 class Signer:
     """Signs each call with the private key of an EHR that the deployment trusts."""
 
     def __init__(self, key_file: Path, issuer: str, kid: str, tenant: str | None) -> None:
-        key = None
-        with suppress(ValueError, TypeError, UnsupportedAlgorithm):
-            key = load_pem_private_key(read_text(key_file).encode(), None)
-        if not isinstance(key, rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey):
-            raise InputError(f"{key_file} is not an RSA or EC private key in PEM, unencrypted.")
-        self._key = key
-        self._algorithm = _CURVE_ALGORITHMS.get(key.key_size, "RS384")
+        self._key = SigningKey(key_file)
         self._kid = kid
         self._claims = {"iss": issuer} | ({"tenant": tenant} if tenant else {})
 
     def token(self, url: str) -> str:
         now = int(time.time())
         claims = {"aud": url, "iat": now, "exp": now + _TOKEN_SECONDS, "jti": str(uuid4())}
-        return jwt.encode(self._claims | claims, self._key, self._algorithm, {"kid": self._kid})
+        return self._key.sign(self._claims | claims, self._kid)
 
 
 class Deployment:

@@ -198,15 +198,6 @@ class Scenario(_Section):
     def patient_id(self) -> str:
         return f"{ID_PREFIX}{self.name}"
 
-    @property
-    def who(self) -> str:
-        """Such as `71 y, male, ward`."""
-        place = self.setting if self.icu_hours_ago is None else "icu"
-        age = self.age is not None and (
-            f"{self.age:.0f} y" if self.age >= 3 else f"{self.age * 12:.0f} mo"
-        )
-        return ", ".join(filter(None, (age, self.sex, place.replace("icu", "ICU"))))
-
 
 @cache
 def conversions() -> dict[tuple[str, str], tuple[float, float]]:

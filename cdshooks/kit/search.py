@@ -90,7 +90,7 @@ def _tokens(element: Any) -> Iterator[str]:
 def _span(resource: Resource) -> tuple[float, float]:
     if moment := next(filter(None, map(resource.get, _TIMES)), None):
         return _seconds(moment), _seconds(moment)
-    period = next(filter(None, map(resource.get, _PERIODS)), {})
+    period: Resource = next(filter(None, map(resource.get, _PERIODS)), {})
     start, end = period.get("start"), period.get("end")
     return _seconds(start) if start else -inf, _seconds(end) if end else inf
 

@@ -53,7 +53,10 @@ _at = click.option(
 )
 _seed = click.option("--seed", type=click.IntRange(0, 10**9), default=1, show_default=True)
 _token = click.option(
-    "--token", envvar="FHIR_TOKEN", show_envvar=True, help="The FHIR server's bearer token."
+    "--token",
+    envvar="WARDLIGHT_FHIR_TOKEN",
+    show_envvar=True,
+    help="The FHIR server's bearer token.",
 )
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -73,9 +76,10 @@ def command() -> None:
 @_scenarios
 def list_scenarios(choices: tuple[str, ...]) -> None:
     """Show each scenario's name, patient and story."""
+    from cdshooks.kit.records import who
     from cdshooks.kit.scenario import select
 
-    rows = [(s.name, s.who, f"{s.title}. {s.story}") for s in select(choices)]
+    rows = [(s.name, who(s), f"{s.title}. {s.story}") for s in select(choices)]
     _print_table(("Name", "Patient", "Story"), rows)
 
 
@@ -152,7 +156,7 @@ def load(
 @command.command()
 @click.argument("url")
 @_scenarios
-@click.option("--key", type=_FILE, help="A private key in PEM, to sign calls as an EHR does.")
+@click.option("--key", type=_FILE, help="A private key (PEM or JWK), to sign calls as an EHR does.")
 @click.option("--issuer", help="That EHR's issuer, as in the deployment's settings.")
 @click.option("--kid", default="fixtures", show_default=True, help="The key's id.")
 @click.option("--tenant", help="That EHR's tenant, if it has one.")
