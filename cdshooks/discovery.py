@@ -34,6 +34,7 @@ def searches_for(
         other_hours=span_hours + max(look_back, RESULT_HOURS),
         concepts=sorted({concept for need in needs for concept in need.concepts}),
         with_notes=any(Source.NOTES in need.sources for need in needs),
+        encounter_days=max((need.encounter_days for need in needs), default=0),
     )
 
 

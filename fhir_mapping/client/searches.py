@@ -71,9 +71,11 @@ def plan_searches(
     other_hours: float,
     concepts: Collection[str] = (),
     with_notes: bool = False,
+    encounter_days: float = 0.0,
 ) -> list[Search]:
     """`concepts` names what the models need beyond vital signs and laboratory results."""
     vitals, other = vital_hours * HOUR, other_hours * HOUR
+    stays = max(_RECENT, encounter_days * DAY + vitals) if encounter_days else _RECENT
     measures = vocabulary.measures.named
     extra = [c for c in concepts if (k := measures[c].concept) and k.kind == "assessment"]
     assessments = _code_filter(vocabulary, (*_ASSESSMENTS, *extra))
@@ -85,7 +87,7 @@ def plan_searches(
         Search(Source.LABS, "Observation", "category=laboratory", "date", other),
         Search(Source.ASSESSMENTS, "Observation", assessments, "date", other),
         Search(Source.STATUSES, "Observation", statuses, "date", PREGNANCY_LASTS),
-        Search(Source.ENCOUNTERS, "Encounter", "", "date", _RECENT, "_include=Encounter:location"),
+        Search(Source.ENCOUNTERS, "Encounter", "", "date", stays, "_include=Encounter:location"),
         Search(
             Source.ADMINISTRATIONS,
             "MedicationAdministration",

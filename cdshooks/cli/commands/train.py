@@ -1,14 +1,18 @@
 """`wardlight train`: fit a recipe to data and write a bundle."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from cdshooks.cli.source_options import labels_option, setup_options, worker_options
 from fhir_mapping.errors import InputError
 
 if TYPE_CHECKING:
+    from cdshooks.batch.setup import Setup
     from wardlight_models.bundle import Bundle
+    from wardlight_models.parallel import Workers
 
 
 @click.command()
@@ -19,7 +23,8 @@ if TYPE_CHECKING:
     type=click.Path(path_type=Path),
     multiple=True,
     required=True,
-    help="A data set, or a folder that holds those the recipe names. May be repeated.",
+    help="Your own FHIR, MEDS or MIMIC-IV records; a public data set; or a folder that holds "
+    "those the recipe names. May be repeated.",
 )
 @click.option(
     "--out",
@@ -34,21 +39,36 @@ if TYPE_CHECKING:
     metavar="KEY=VALUE",
     help="Change the recipe, as in learner.depth=3.",
 )
+@click.option(
+    "--tune",
+    "minutes",
+    type=click.FloatRange(0),
+    metavar="MINUTES",
+    help="First search the learner's settings for this long.",
+)
+@labels_option
+@setup_options
+@worker_options
 def command(
     recipe: str,
     paths: tuple[Path, ...],
     out: Path | None,
     variants: tuple[str, ...],
     settings: tuple[str, ...],
+    minutes: float | None,
+    labels_file: Path | None,
+    setup: "Setup",
+    workers: "Workers",
 ) -> None:
     """Train, calibrate and test a model.
 
     RECIPE is a TOML file or the name of a built-in recipe, such as deterioration, triage,
-    pediatric-triage, treatments or cardiac-arrest.
+    pediatric-triage, treatments, cardiac-arrest, pediatric or multimodal.
     """
     try:
+        from cdshooks.batch.sources import Sources
+        from cdshooks.batch.studies import labelled_datasets
         from wardlight_models.bundle.folder import CARD, check_writable, save_bundle
-        from wardlight_models.datasets.catalogue import find_datasets
         from wardlight_models.recipes import load_recipe
         from wardlight_models.training.pipeline import train
         from wardlight_models.training.study import prepare
@@ -56,10 +76,14 @@ def command(
         raise InputError(f"Training needs {error.name}: pip install 'wardlight[train]'") from None
 
     chosen = load_recipe(recipe, variants, settings)
+    if minutes is not None:
+        chosen = chosen.changed({"tuning": {"minutes": minutes}})
     folder = out or Path("trained", Path(chosen.name).name)
     check_writable(folder)
-    datasets = find_datasets(paths, {source.dataset for source in chosen.sources})
-    bundle = save_bundle(train(prepare(chosen, datasets)), folder)
+    sources = Sources([str(path) for path in paths], setup, tell=partial(click.echo, err=True))
+    with labelled_datasets(sources, chosen, labels_file) as datasets:
+        study = prepare(chosen, datasets, workers)
+    bundle = save_bundle(train(study), folder)
     _summarise(bundle)
     click.echo(
         f"Wrote {chosen.name} {bundle.manifest.version}. Read {folder / CARD} before using it."

@@ -27,6 +27,7 @@ _REPLAY_TOLERANCE = 1e-5
 
 class _Format(msgspec.Struct):
     format_version: int
+    files: dict[str, str] = msgspec.field(default_factory=dict)
 
 
 class _Reference(msgspec.Struct):
@@ -60,6 +61,8 @@ def _read(folder: Path) -> Bundle:
     if (version := msgspec.json.decode(text, type=_Format).format_version) != FORMAT_VERSION:
         raise InputError(f"it has format {version}, and this Wardlight reads {FORMAT_VERSION}")
     manifest = msgspec.json.decode(text, type=Manifest)
+    if any(Path(name).name != name for name in manifest.files):
+        raise InputError("it names a file outside its folder")
     files = {name: (folder / name).read_bytes() for name in manifest.files if name != MANIFEST}
     for name, checksum in _checksums(text, files).items():
         if manifest.files.get(name) != checksum:
@@ -116,11 +119,19 @@ def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
     return saved
 
 
+def _listed_files(folder: Path) -> Mapping[str, str]:
+    try:
+        return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Format).files
+    except (OSError, ValueError):
+        return {}
+
+
 def _replace(folder: Path, draft: Path) -> None:
     if folder.exists():
         # What someone else put beside the earlier bundle is theirs to keep.
+        earlier = _listed_files(folder)
         for path in folder.iterdir():
-            if not (draft / path.name).exists():
+            if not (draft / path.name).exists() and path.name not in earlier:
                 (shutil.copytree if path.is_dir() else shutil.copy2)(path, draft / path.name)
         folder.rename(draft.with_name("old"))
     draft.rename(folder)

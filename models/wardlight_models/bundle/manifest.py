@@ -80,6 +80,7 @@ class Needs(Data, frozen=True):
     concepts: tuple[str, ...]
     sources: tuple[Source, ...]
     look_back_hours: float
+    encounter_days: float = 0.0
 
 
 class Validation(Data, frozen=True):

@@ -9,7 +9,14 @@ from fhir_mapping.measurements import Floats
 from wardlight_models.features.base import Matrix
 
 # Each module has `load(files) -> Predictor` and is imported only when a bundle needs it.
-RUNTIMES = {"xgboost": "wardlight_models.bundle.trees"}
+RUNTIMES = {
+    "xgboost": "wardlight_models.bundle.trees",
+    "forest": "wardlight_models.bundle.forest",
+    "lightgbm": "wardlight_models.bundle.light_trees",
+    "linear": "wardlight_models.bundle.linear",
+    "onnx": "wardlight_models.bundle.network",
+    "blend": "wardlight_models.bundle.blend",
+}
 
 
 class Predictor(Protocol):

@@ -1,25 +1,17 @@
 """Boosted trees, served and explained by XGBoost, and the line that they may be added to."""
 
 import gzip
-import sys
 from collections.abc import Mapping
 
 import numpy as np
 
 from fhir_mapping.measurements import Floats
 from wardlight_models.bundle.line import Line
+from wardlight_models.extras import hidden
 from wardlight_models.features.base import Matrix
 
-# XGBoost imports scikit-learn and pandas wherever they are installed, for wrappers that Wardlight
-# does not use. That would cost a server 130 MB and a second, so they are hidden for the moment.
-_hide = "sklearn" not in sys.modules
-if _hide:
-    sys.modules["sklearn"] = None  # type: ignore[assignment]
-try:
+with hidden("sklearn"):
     import xgboost
-finally:
-    if _hide:
-        del sys.modules["sklearn"]
 
 __all__ = ["Trees", "load", "xgboost"]
 

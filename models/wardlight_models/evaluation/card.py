@@ -39,6 +39,8 @@ def model_card(manifest: Manifest, recipe: Recipe, evaluation: Evaluation) -> st
             if results := evaluation.select(dataset=source.dataset, protocol=protocol):
                 blocks.append(f"## Results: {source.title}, {title}")
                 blocks += [_CROSS_VALIDATION] * (protocol != "test") + _results(results, recipe)
+    for heading, words, header, rows in evaluation.learning.sections():
+        blocks += [f"## {heading}", words, markdown_table(header, rows)]
     attributes = enumerate(_attributes(manifest, recipe, evaluation), 1)
     blocks += [
         "## Source attributes",

@@ -7,6 +7,7 @@ import msgspec
 from wardlight_models.bundle import Bundle
 from wardlight_models.bundle.folder import EVALUATION
 from wardlight_models.evaluation.figures import Figures
+from wardlight_models.evaluation.learning import Learning
 
 Protocol = Literal["test", "cross-validation"]
 
@@ -40,6 +41,7 @@ class Provenance(msgspec.Struct, frozen=True):
 class Evaluation(msgspec.Struct, frozen=True):
     sources: list[Provenance]
     results: list[Result]
+    learning: Learning = Learning()
 
     def select(self, **wanted: str) -> list[Result]:
         """The results whose fields have these values, such as `protocol="test", kind="view"`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import wraps
-from typing import Concatenate, NamedTuple, ParamSpec, Self, TypeVar, cast
+from typing import Annotated, Concatenate, NamedTuple, ParamSpec, Self, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -15,6 +15,7 @@ from fhir_mapping.vocabulary.concepts import CONCEPTS
 from wardlight_models.history import History
 
 Matrix = NDArray[np.float32]
+Count = Annotated[int, msgspec.Meta(ge=1)]
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -66,6 +67,10 @@ class FeatureSet(
 
     def look_back_hours(self) -> float:
         """No measurement or dose older than this may change a value."""
+        return 0.0
+
+    def encounter_days(self) -> float:
+        """How far back it counts encounters, if further than the current stay."""
         return 0.0
 
     def fitted(self, histories: Iterable[History]) -> Self:

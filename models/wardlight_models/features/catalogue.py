@@ -5,7 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from fhir_mapping.measurements import Floats
-from wardlight_models.features import abnormality, complaints, context, similarity, values
+from wardlight_models.features import (
+    abnormality,
+    complaints,
+    context,
+    sequences,
+    similarity,
+    stays,
+    tokens,
+    values,
+)
 from wardlight_models.features.base import Feature, FeatureSet, Matrix, once_per_history
 from wardlight_models.history import History
 
@@ -28,6 +37,13 @@ AnyFeatureSet = (
     | context.Medications
     | context.RecordCounts
     | complaints.Complaints
+    | sequences.Steps
+    | sequences.LastHour
+    | stays.HourOfStay
+    | stays.PriorStays
+    | tokens.DiagnosisTokens
+    | tokens.LabTokens
+    | tokens.NoteTokens
 )
 
 

@@ -135,6 +135,13 @@ class Bedside(FeatureSet, frozen=True, tag="bedside"):
         return np.column_stack([news2(history).total, pulse / np.maximum(pressure, 1)])
 
 
+def decile_edges(rows: Iterable[Floats]) -> tuple[tuple[float, ...], ...]:
+    """For each column, the nine values that cut it into tenths."""
+    columns = np.concatenate(list(rows)).T
+    edges = np.column_stack([_quantile(columns, tenth / 10) for tenth in range(1, 10)])
+    return tuple(map(tuple, np.nan_to_num(edges).tolist()))
+
+
 class Deciles(OfConcepts, frozen=True, tag="deciles"):
     """For each tenth of the training values, the number of recent hours with a value in it."""
 
@@ -154,9 +161,8 @@ class Deciles(OfConcepts, frozen=True, tag="deciles"):
     _CARRY_HOURS = 1.0
 
     def fitted(self, histories: Iterable[History]) -> Self:
-        latest = np.concatenate([each.last(self.concepts, self.hours) for each in histories]).T
-        edges = np.column_stack([_quantile(latest, tenth / 10) for tenth in range(1, 10)])
-        return msgspec.structs.replace(self, edges=tuple(map(tuple, np.nan_to_num(edges).tolist())))
+        latest = (each.last(self.concepts, self.hours) for each in histories)
+        return msgspec.structs.replace(self, edges=decile_edges(latest))
 
     def compute(self, history: History) -> Floats:
         values = hourly(history, self.concepts, self.hours, self._CARRY_HOURS)[..., None]

@@ -1,17 +1,22 @@
 """What a learner is given, and what it must give back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, ClassVar, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from fhir_mapping.errors import InputError
 from fhir_mapping.measurements import Flags, Floats
 from wardlight_models.bundle.runtimes import Predictor
 from wardlight_models.cohorts.splits import Folds
 from wardlight_models.features.base import FeatureSet, Matrix
+from wardlight_models.features.catalogue import features_of
+
+Share = Annotated[float, msgspec.Meta(gt=0, le=1)]
+Penalty = Annotated[float, msgspec.Meta(ge=0)]
 
 # The fold of rows from a data set that only ever teaches.
 NEVER_HELD_OUT = -1
@@ -25,6 +30,8 @@ class Examples:
     a learner may learn from it or leave it out, and is never judged on it.
     """
 
+    BY_ROW: ClassVar = ("features", "labels", "weight", "fold", "source", "related")
+
     feature_sets: tuple[FeatureSet, ...]
     outcomes: tuple[str, ...]
     features: Matrix
@@ -35,8 +42,18 @@ class Examples:
     related: Flags
 
     def __getitem__(self, rows: Flags | NDArray[np.intp]) -> Self:
-        names = ("features", "labels", "weight", "fold", "source", "related")
-        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+        return replace(self, **{name: getattr(self, name)[rows] for name in self.BY_ROW})
+
+    def directions(self) -> NDArray[np.intp]:
+        return np.array([feature.direction for feature in features_of(self.feature_sets)])
+
+    def by_outcome(self) -> Iterator[Self]:
+        """For each outcome alone, the rows that have its label and are not merely related."""
+        for output, name in enumerate(self.outcomes):
+            rows = self[~self.related & ~np.isnan(self.labels[:, output])]
+            if not len(rows.labels):
+                raise InputError(f"Too few patients have a label for {name} to fill the folds")
+            yield replace(rows, outcomes=(name,), labels=rows.labels[:, [output]])
 
     def folds(self) -> Iterator[tuple[Self, Flags]]:
         """For each fold, the examples outside it and the rows to judge it on."""
@@ -49,6 +66,13 @@ class Learner(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field
 
     A module that defines one imports its library inside `fit`, so that recipes load without it.
     """
+
+    def extras(self) -> set[str]:
+        """The optional parts of Wardlight that fitting needs."""
+        return set()
+
+    def check(self, feature_sets: Sequence[FeatureSet]) -> None:
+        """Raise ValueError if it cannot learn from these."""
 
     def fit(self, examples: Examples, seed: int) -> Predictor:
         raise NotImplementedError

@@ -16,10 +16,8 @@ from wardlight_models.bundle.manifest import logistic
 from wardlight_models.bundle.trees import Trees, xgboost
 from wardlight_models.features.base import Feature
 from wardlight_models.features.catalogue import features_of
-from wardlight_models.learners.base import Examples, Learner
+from wardlight_models.learners.base import Examples, Learner, Share
 from wardlight_models.learners.signed_line import base_log_odds, bounded_line, fit_signed
-
-_Share = Annotated[float, Meta(gt=0, le=1)]
 
 
 class XGBoost(Learner, frozen=True, tag="xgboost"):
@@ -36,9 +34,9 @@ class XGBoost(Learner, frozen=True, tag="xgboost"):
     trees: Annotated[int, Meta(ge=0)] = 300
     related_trees: Annotated[int, Meta(ge=0)] = 0
     depth: Annotated[int, Meta(ge=1, le=12)] = 4
-    learning_rate: _Share = 0.05
-    row_share: _Share = 0.8
-    column_share: _Share = 0.5
+    learning_rate: Share = 0.05
+    row_share: Share = 0.8
+    column_share: Share = 0.5
     min_child_weight: Annotated[float, Meta(ge=0)] = 1.0
     l2: Annotated[float, Meta(ge=0)] = 1.0
     bins: Annotated[int, Meta(ge=2)] = 64

@@ -1,5 +1,5 @@
 """Every learner that a recipe can name."""
 
-from wardlight_models.learners.boosting import XGBoost
+from wardlight_models.learners.stacking import SingleLearner, Stack
 
-AnyLearner = XGBoost
+AnyLearner = SingleLearner | Stack

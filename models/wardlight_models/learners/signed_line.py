@@ -38,8 +38,11 @@ def fit_signed(
     group: NDArray[np.intp],
     directions: NDArray[np.intp],
     l2: float,
+    l1: float = 0.0,
 ) -> tuple[Floats, Floats]:
     """The weight of each feature, and an intercept for each group of rows.
+
+    The lasso penalty, `l1`, acts only on weights that have a direction.
 
     A feature is scaled by its spread among the rows that depart from its usual value, so a rare
     finding is shrunk no harder for being rare, nor trusted more.
@@ -57,6 +60,8 @@ def fit_signed(
         gradient = np.append(
             error.astype(np.float32) @ scaled + l2 * slopes, np.bincount(group, error)
         )
+        cost += l1 * directions @ slopes
+        gradient[:count] += l1 * directions
         return cost / total, gradient / total
 
     start = np.append(np.zeros(count), base_log_odds(labels, weight, group))

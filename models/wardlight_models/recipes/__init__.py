@@ -12,9 +12,9 @@ from fhir_mapping.errors import InputError
 from fhir_mapping.sheets import read_text
 from wardlight_models.bundle import Bundle
 from wardlight_models.bundle.folder import RECIPE
-from wardlight_models.recipes.schema import Changes, Recipe
+from wardlight_models.recipes.schema import Changes, Recipe, dotted
 
-__all__ = ["Recipe", "built_in", "load_recipe", "recipe_of"]
+__all__ = ["Recipe", "built_in", "load_recipe", "recipe_of", "with_settings"]
 
 
 def built_in() -> dict[str, Path]:
@@ -35,6 +35,10 @@ def load_recipe(name: str, variants: Iterable[str] = (), settings: Iterable[str]
             known = ", ".join(recipe.variants) or "none"
             raise InputError(f"Recipe {recipe.name} has no variant {variant}; it has {known}")
         recipe = recipe.changed({"name": f"{recipe.name}-{variant}", **recipe.variants[variant]})
+    return with_settings(recipe, settings)
+
+
+def with_settings(recipe: Recipe, settings: Iterable[str]) -> Recipe:
     return reduce(Recipe.changed, map(_setting, settings), recipe)
 
 
@@ -46,8 +50,7 @@ def _setting(text: str) -> Changes:
         value: Any = tomllib.loads(f"value = {written}")["value"]
     except tomllib.TOMLDecodeError:
         value = written.strip()  # a word, whose quotes the shell has taken
-    *tables, name = key.strip().split(".")
-    return reduce(lambda inner, table: {table: inner}, reversed(tables), {name: value})
+    return dotted(key.strip(), value)
 
 
 def recipe_of(bundle: Bundle) -> Recipe:

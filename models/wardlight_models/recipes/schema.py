@@ -1,6 +1,8 @@
 """What a recipe file may say."""
 
 from collections import Counter
+from collections.abc import Mapping
+from functools import reduce
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -14,8 +16,10 @@ from wardlight_models.cohorts.population import Cohort
 from wardlight_models.cohorts.splits import Split
 from wardlight_models.cohorts.views import AS_CHARTED, VIEWS
 from wardlight_models.evaluation.thresholds import Rule
+from wardlight_models.extras import require
 from wardlight_models.features.catalogue import AnyFeatureSet, features_of
 from wardlight_models.learners.catalogue import AnyLearner
+from wardlight_models.recipes.tuning import USUAL_SPACES, Range, Space, Tuning
 
 Changes = dict[str, Any]
 
@@ -63,6 +67,7 @@ class Recipe(Data, frozen=True, kw_only=True):
     comparators: tuple[str, ...] = ()
     split: Split = Split()
     learner: AnyLearner
+    tuning: Tuning = Tuning()
     negative_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
     calibration: Literal["sigmoid", "isotonic"] = "sigmoid"
     thresholds: dict[str, Rule] = msgspec.field(default_factory=dict)
@@ -86,13 +91,42 @@ class Recipe(Data, frozen=True, kw_only=True):
             name, count = Counter(each.name for each in things).most_common(1)[0]
             if count > 1:
                 raise ValueError(f"{name} is named twice")
+        self.learner.check(self.features)
+
+    def check_trainable(self) -> None:
+        """Say what training would stumble on, before any data is read."""
+        require(self.learner.extras(), f"Training {self.name}")
+        if self.tuning.minutes:
+            require(["train"], "Tuning")
+            for name, values in self.search_space().items():
+                for value in (values.low, values.high) if isinstance(values, Range) else values:
+                    self.with_learner({name: value})
+
+    def search_space(self) -> Space:
+        return self.tuning.space or USUAL_SPACES[self.learner.__struct_config__.tag]
+
+    def with_learner(self, settings: Mapping[str, object]) -> Self:
+        changes = (dotted(f"learner.{key}", value) for key, value in settings.items())
+        return reduce(type(self).changed, changes, self)
 
     def changed(self, changes: Changes) -> Self:
-        """Tables are merged key by key, unless their `kind` changes; lists are replaced."""
+        """Tables are merged key by key, unless their `kind` changes; lists are replaced.
+
+        `add_features` lengthens the list of features.
+        """
+        merged = _merged(msgspec.to_builtins(self), changes)
+        if isinstance(merged.get("add_features"), list):
+            merged["features"] = [*merged["features"], *merged.pop("add_features")]
         try:
-            return msgspec.convert(_merged(msgspec.to_builtins(self), changes), type(self))
+            return msgspec.convert(merged, type(self))
         except msgspec.ValidationError as error:
             raise InputError(f"Recipe {self.name}: {error}") from None
+
+
+def dotted(key: str, value: object) -> Changes:
+    """The change that sets a key such as `learner.depth`."""
+    *tables, name = key.split(".")
+    return reduce(lambda inner, table: {table: inner}, reversed(tables), {name: value})
 
 
 def _merged(old: Any, new: Any) -> Any:

@@ -16,6 +16,7 @@ from wardlight_models.bundle.trees import xgboost
 from wardlight_models.evaluation.calibration import distribution
 from wardlight_models.evaluation.card import model_card
 from wardlight_models.evaluation.record import Evaluation, Result
+from wardlight_models.extras import versions
 from wardlight_models.features.base import Matrix
 from wardlight_models.features.catalogue import concepts_of, features_of
 from wardlight_models.recipes.schema import Recipe
@@ -26,7 +27,9 @@ from wardlight_models.training.fitting import (
     fit_outputs,
     out_of_fold,
 )
+from wardlight_models.training.insight import learning
 from wardlight_models.training.study import Study
+from wardlight_models.training.tuning import tune
 
 _REFERENCE_ROWS = 16
 _SOURCE_OF_KIND = {"vital": Source.VITALS, "lab": Source.LABS, "assessment": Source.ASSESSMENTS}
@@ -34,6 +37,7 @@ _SOURCE_OF_KIND = {"vital": Source.VITALS, "lab": Source.LABS, "assessment": Sou
 
 def train(study: Study) -> Bundle:
     """Nothing that the bundle computes depends on the test set. `save_bundle` writes it."""
+    study, search = tune(study)
     recipe = study.recipe
     margins = out_of_fold(study)
     outputs = fit_outputs(study, margins)
@@ -60,7 +64,8 @@ def train(study: Study) -> Bundle:
     ]
 
     manifest = _manifest(study, predictor, outputs)
-    evaluation = Evaluation([judging.provenance(arm) for arm in study.arms], results)
+    sources = [judging.provenance(arm) for arm in study.arms]
+    evaluation = Evaluation(sources, results, learning(study, predictor, search))
     documents = {
         RECIPE: as_json(msgspec.structs.replace(recipe, variants={})),
         EVALUATION: msgspec.json.encode(evaluation),
@@ -95,7 +100,8 @@ def _manifest(study: Study, predictor: Predictor, outputs: list[Output]) -> Mani
             name: distribution(values.astype(np.float64).round(4))
             for name, values in zip(concepts_of(recipe.features), latest.T, strict=True)
         },
-        libraries={"wardlight": version("wardlight"), "xgboost": xgboost.__version__},
+        libraries={"wardlight": version("wardlight"), "xgboost": xgboost.__version__}
+        | versions(recipe.learner.extras()),
     )
 
 
@@ -104,7 +110,8 @@ def _needs(recipe: Recipe) -> Needs:
     sources = {_SOURCE_OF_KIND[CONCEPTS[name].kind] for name in concepts}
     sources.update(f.input.source for f in features_of(recipe.features) if f.input.source)
     look_back = max(each.look_back_hours() for each in recipe.features)
-    return Needs(concepts, tuple(sorted(sources)), look_back)
+    encounter_days = max(each.encounter_days() for each in recipe.features)
+    return Needs(concepts, tuple(sorted(sources)), look_back, encounter_days)
 
 
 def _invented_rows(features: Matrix) -> Matrix:

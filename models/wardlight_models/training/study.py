@@ -62,6 +62,7 @@ class Study:
 
 
 def prepare(recipe: Recipe, datasets: Sequence[DataSet], mapper: Mapper = map) -> Study:
+    recipe.check_trainable()
     uses = [(source, dataset) for dataset in datasets for source in sources_for(recipe, dataset)]
     judged = {dataset.name for source, dataset in uses if not source.related}
     if not judged:
@@ -106,7 +107,7 @@ def _arm(base: Recipe, source: Source, dataset: DataSet, split: bool, mapper: Ma
     recipe = base.changed(source.changes)
     if [each.name for each in recipe.outcomes] != [each.name for each in base.outcomes]:
         raise InputError(f"Source {source.dataset} must name the same outcomes as its recipe")
-    records = track(dataset.records(), f"Reading {dataset.title}")
+    records = track(dataset.entries(), f"Reading {dataset.title}")
     table, flow = tabulate(records, Tabulator(recipe, one_view=source.related), mapper)
     if table is None:
         if source.related:

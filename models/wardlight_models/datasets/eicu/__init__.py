@@ -26,6 +26,7 @@ from fhir_mapping.vocabulary.site import standard_vocabulary
 from fhir_mapping.vocabulary.tables import SYSTEMS
 from fhir_mapping.vocabulary.terms import Coded
 from wardlight_models.datasets.eicu.measurements import read_measurements
+from wardlight_models.datasets.eicu.notes import read_notes
 from wardlight_models.datasets.eicu.tables import (
     ADMISSION,
     STAY,
@@ -55,6 +56,7 @@ def read(folder: Path) -> Iterator[Record]:
     measurements, treatments = read_measurements(folder), read_treatments(folder)
     problems = by_stay(chain(_diagnoses(folder), _past_history(folder)))
     directives, complaints = by_stay(_directives(folder)), by_stay(_complaints(folder))
+    notes = by_stay(read_notes(folder))
     with_orders = set(stays["hospitalid"][stays[STAY].isin(read_table(folder, "medication")[STAY])])
     for row in stays.to_dict("records"):
         if (stay := row[STAY]) not in measurements:
@@ -68,6 +70,7 @@ def read(folder: Path) -> Iterator[Record]:
             _first_mentions(problems.get(stay, [])),
             directives=tuple(directives.get(stay, ())),
             complaints=tuple(complaints.get(stay, ())),
+            notes=tuple(notes.get(stay, ())),
             sources={} if has_orders else {Source.ADMINISTRATIONS: Availability.UNAVAILABLE},
         )
         yield Record(chart, site=str(row["hospitalid"]), person=row["uniquepid"])

@@ -1,0 +1,1 @@
+"""The networks themselves, in PyTorch. Only training imports this package."""
