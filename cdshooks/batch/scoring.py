@@ -13,8 +13,7 @@ from wardlight_models.assessment.routing import UNASSESSED, latest_moment
 from wardlight_models.assessment.summary import summarise_fully
 from wardlight_models.assessment.urgency import CutOffs
 from wardlight_models.bundle import Bundle
-from wardlight_models.datasets.record import Record
-from wardlight_models.sources.pending import Pending, opened
+from wardlight_models.datasets.record import Pending, Record, opened
 
 
 class Scored(NamedTuple):

@@ -1,36 +1,45 @@
 """What `SOURCE...` on a command line means: files, folders, hook requests and FHIR servers."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain
 from math import inf
 from pathlib import Path
+from typing import NamedTuple
 
+from cdshooks.batch.local import Local, read_local
 from cdshooks.batch.servers import explained, fetch_patients
 from cdshooks.batch.setup import Setup
-from cdshooks.protocol.errors import RefusedError
-from cdshooks.protocol.request import HookCall, decode_call
+from cdshooks.protocol.request import HookCall
 from fhir_mapping.bulk.access import Access, Credentials
 from fhir_mapping.bulk.census import census
-from fhir_mapping.bulk.files import FhirFiles, files_in
-from fhir_mapping.bulk.parcels import Parcel
 from fhir_mapping.client.gathering import gather
 from fhir_mapping.client.searches import Search
 from fhir_mapping.errors import InputError
 from fhir_mapping.reading.record import Record
 from fhir_mapping.reading.times import Clock
-from wardlight_models.progress import bar
-from wardlight_models.sources.pending import Dialect, Gathered, Pending
+from wardlight_models.datasets.record import DataSet, Pending
+from wardlight_models.datasets.record import Record as ChartRecord
+from wardlight_models.sources.pending import Dialect, Gathered, Packed
 
 _ALWAYS_READ = ("Location", "Medication")
-# Sends a server's patients on in small batches, so that results appear as they come.
-_GATHERED_BYTES = 1024 * 1024
+
+
+class _Group(NamedTuple):
+    """Patients who come as FHIR resources. `read` takes the present, or `inf` for history."""
+
+    name: str
+    title: str
+    size: int
+    read: Callable[[float], Iterable[Packed]]
 
 
 @dataclass(frozen=True)
 class Sources:
     """`patient_ids` picks patients from files, and says whom to fetch from a server.
 
+    `public_names` picks from a folder of public data sets.
     `tell` is given a line for each thing that was passed over.
     """
 
@@ -39,6 +48,7 @@ class Sources:
     credentials: Credentials = field(default_factory=Credentials)
     patient_ids: Collection[str] = ()
     is_census: bool = False
+    public_names: Collection[str] = ()
     tell: Callable[[str], None] = lambda _: None
 
     @property
@@ -51,41 +61,60 @@ class Sources:
 
     def records(self, now: float = inf) -> Iterator[tuple[str, Record]]:
         """Each patient's id and resources. With a `now`, a server is asked for recent data only."""
-        return ((each.patient_id, each.open()) for each in self._parcels(now))
+        if public := self._local.public:
+            raise InputError(f"{public[0].title} has a reader of its own, and no codes to map")
+        groups = (group.read(now) for group in self._groups)
+        return ((each.patient_id, each.open()) for each in self._picked(chain(*groups)))
 
-    def pending(self, now: float = inf) -> Iterator[Pending]:
-        dialect = self.dialect(now)
-        for parcel in self._parcels(now):
-            size = len(parcel.json) if isinstance(parcel, Parcel) else _GATHERED_BYTES
-            yield Pending(partial(dialect.record, parcel), size)
+    def datasets(self, now: float = inf) -> list[DataSet]:
+        dialect = Dialect(self.setup.site.vocabulary, self.setup.site.zone, now)
 
-    def count(self) -> int:
-        """How many patients there are, for a progress bar."""
-        files, calls = self._files
-        in_files = len(self.patient_ids) or len(files.parcels) + len(calls)
-        return in_files * bool(self.paths) + sum(len(ids) for _, ids in self._servers)
+        def entries(group: _Group) -> Iterator[Pending]:
+            return map(dialect.pending, self._picked(group.read(now)))
 
-    def dialect(self, now: float = inf) -> Dialect:
-        return Dialect(self.setup.site.vocabulary, self.setup.site.zone, now)
+        own = [DataSet(g.name, g.title, partial(entries, g), count=g.size) for g in self._groups]
+        return own + [
+            replace(each, entries=partial(self._public_entries, each))
+            for each in self._local.public
+        ]
+
+    def count(self) -> int | None:
+        """How many patients there are, if that is known before they are read."""
+        if self.patient_ids or self._local.public:
+            return len(self.patient_ids) or None
+        return sum(group.size for group in self._groups)
 
     def access(self, url: str, writes: Sequence[str] = ()) -> Access:
-        reads = [search.resource_type for search in self._searches]
-        return Access(url, self.credentials, [*reads, *_ALWAYS_READ], writes)
+        return Access(url, self.credentials, self.resource_types, writes)
 
-    def _parcels(self, now: float) -> Iterator[Parcel | Gathered]:
-        clock, (files, calls) = Clock(self.setup.site.zone, now), self._files
-        wanted, found = set(self.patient_ids), set()
-        for each in (*calls, *[files.parcels]):
-            for parcel in [self._prefetched(each, clock)] if isinstance(each, HookCall) else each:
-                if not wanted or parcel.patient_id in wanted:
-                    found.add(parcel.patient_id if wanted else "")
-                    yield parcel
+    @property
+    def resource_types(self) -> list[str]:
+        """All that the models and rules read."""
+        reads = (search.resource_type for search in self._searches)
+        return list(dict.fromkeys((*reads, *_ALWAYS_READ)))
+
+    def _picked(self, patients: Iterable[Packed]) -> Iterator[Packed]:
+        return (p for p in patients if not self.patient_ids or p.patient_id in self.patient_ids)
+
+    def _public_entries(self, dataset: DataSet) -> Iterator[ChartRecord]:
+        ids = self.patient_ids
+        return (each for each in dataset.records() if not ids or each.chart.patient.id in ids)
+
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        local, servers = self._local, self._servers
+        groups = [_Group(s.name, s.title, len(s.timelines), s.read) for s in local.event_sets]
+        count = len(local.files.parcels) + len(local.calls) + sum(len(ids) for _, ids in servers)
+        if not (count or groups or local.public or self.is_census):
+            raise InputError(f"There is no patient in {', '.join(self.names)}")
+        return groups + [_Group("fhir", "FHIR records", count, self._fhir)] * bool(count)
+
+    def _fhir(self, now: float) -> Iterator[Packed]:
+        clock = Clock(self.setup.site.zone, now)
+        yield from (self._prefetched(call, clock) for call in self._local.calls)
+        yield from self._local.files.parcels
         for access, ids in self._servers:
             yield from fetch_patients(access, ids, self._searches, clock)
-        if not self.urls and (absent := len(wanted - found)):
-            raise InputError(f"{absent} of the --patient ids are not in {', '.join(self.names)}")
-        if not self.urls and not found:
-            raise InputError(f"There is no patient in {', '.join(self.names)}")
 
     def _prefetched(self, call: HookCall, clock: Clock) -> Gathered:
         """A file does not get to say which server is contacted, so only its prefetch is read."""
@@ -99,15 +128,11 @@ class Sources:
         return searches_for(self.setup.advisor.models, self.setup.site.vocabulary)
 
     @cached_property
-    def _files(self) -> tuple[FhirFiles, list[HookCall]]:
-        calls: list[HookCall] = []
-        files = FhirFiles(partial(_take_call, calls))
-        size = sum(f.stat().st_size for path in self.paths for f in files_in(path) if f.exists())
-        with bar("Sorting records by patient", size) as advance:
-            files.read(self.paths, advance)
-        for note in files.notes:
+    def _local(self) -> Local:
+        local = read_local(self.paths, self.setup.site, self.public_names)
+        for note in local.files.notes:
             self.tell(note)
-        return files, calls
+        return local
 
     @cached_property
     def _servers(self) -> list[tuple[Access, list[str]]]:
@@ -120,15 +145,3 @@ class Sources:
         accesses, vocabulary = map(self.access, self.urls), self.setup.site.vocabulary
         with explained():
             return [(a, list(self.patient_ids) or census(a, vocabulary)) for a in accesses]
-
-
-def _take_call(calls: list[HookCall], path: Path, json: bytes) -> bool:
-    if b'"hookInstance"' not in json and b'"prefetch"' not in json:
-        return False
-    try:
-        calls.append(call := decode_call(json))
-    except RefusedError as error:
-        raise InputError(f"{path}: {error}") from None
-    if not call.prefetch:
-        raise InputError(f"{path} has no prefetch; give its FHIR server's URL and --patient")
-    return True

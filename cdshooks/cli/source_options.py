@@ -119,3 +119,10 @@ source_options = _group(
     setup_options,
     access_options,
 )
+
+labels_option = click.option(
+    "--labels",
+    "labels_file",
+    type=_FILE,
+    help="A CSV of patients and their events, in place of the outcomes in the record.",
+)

@@ -74,6 +74,8 @@ class FhirFiles:
                 self.notes.append(f"{file} is not FHIR JSON, and was passed over")
         if unowned := self._sorter.unowned:
             self.notes.append(f"Resources that name no patient, left out: {unowned:,}")
+        if complaints := self._sorter.complaints:
+            self.notes.append(f"Records may be missing. Errors from their server: {complaints:,}")
 
     def _read_file(self, path: Path, advance: Callable[[int], None]) -> bool:
         add, good, bad, first_bad = self._sorter.add, 0, 0, 0

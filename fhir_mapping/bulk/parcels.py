@@ -35,6 +35,10 @@ class Parcel(NamedTuple):
     patient_id: str
     json: bytes
 
+    @property
+    def size(self) -> int:
+        return len(self.json)
+
     def open(self) -> Record:
         try:
             return Record(_RESOURCES.decode(self.json))

@@ -15,6 +15,7 @@ from fhir_mapping.reading.resources import (
     Clinical,
     Element,
     Ingredient,
+    OperationOutcome,
     Reference,
     Whereabouts,
 )
@@ -59,11 +60,11 @@ def _patient_at(url: str | None) -> str:
 
 
 class Sorter:
-    """`unowned` counts the resources of a type that Wardlight reads but that name no patient."""
+    """`unowned` counts resources that name no patient, and `complaints` a server's errors."""
 
     def __init__(self, parcels: Parcels) -> None:
         self.parcels = parcels
-        self.unowned = 0
+        self.unowned = self.complaints = 0
 
     def add(self, json: bytes) -> None:
         """Take a resource or a Bundle. Raises one of `NOT_JSON` if it is neither."""
@@ -96,6 +97,8 @@ class Sorter:
                 self.parcels.add(patient_id, kept, _needs(kind, resource))
             else:
                 self.unowned += 1
+        elif kind == "OperationOutcome" and (outcome := decode_part(resource, OperationOutcome)):
+            self.complaints += any(i.severity in ("error", "fatal") for i in outcome.issue or ())
 
     def _add_bundle(self, json: bytes) -> None:
         entries = self._entries(json, 0)

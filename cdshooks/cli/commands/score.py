@@ -76,18 +76,22 @@ def _scored(
 ) -> Iterator["Scored"]:
     from cdshooks.batch.risk_assessments import store
     from cdshooks.batch.servers import explained
+    from wardlight_models.datasets.record import in_batches
     from wardlight_models.progress import bar
-    from wardlight_models.sources.pending import in_batches
 
-    total, stored = sources.count(), 0
+    total, scored, stored = sources.count(), 0, 0
+    entries = (entry for dataset in sources.datasets(now) for entry in dataset.entries())
     writer = sources.access(sources.urls[0], ["RiskAssessment"]) if scorer.with_resources else None
     with bar("Scoring", total) as advance, explained():
-        for batch in workers(scorer, in_batches(sources.pending(now))):
+        for batch in workers(scorer, in_batches(entries)):
             for resource in (resource for each in batch for resource in each.resources):
                 if writer:
                     store(writer, resource)
                     stored += 1
             yield from batch
             advance(len(batch))
+            scored += len(batch)
+    if scored < len(sources.patient_ids):
+        raise InputError(f"Not every --patient is in {', '.join(sources.names)}")
     if writer:
         sources.tell(f"RiskAssessments stored: {stored:,}")

@@ -5,6 +5,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -54,11 +55,17 @@ def _recognise(path: Path) -> list[DataSet]:
 
 
 def _read(layout: Layout, path: Path) -> Iterator[Record]:
-    try:
+    with damage_explained(path, layout.title):
         yield from layout.read(path)
+
+
+@contextmanager
+def damage_explained(path: Path, title: str) -> Iterator[None]:
+    try:
+        yield
     except _DAMAGE as error:
         # A parser's own message may quote a row, so only its kind is passed on.
         raise InputError(
-            f"{path} cannot be read as {layout.title}: a file is damaged, incomplete or lacks a "
+            f"{path} cannot be read as {title}: a file is damaged, incomplete or lacks a "
             f"column ({type(error).__name__})"
         ) from error

@@ -1,12 +1,16 @@
 """What every source of training data yields, and what a source says about itself."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from fhir_mapping.chart import Chart
 from fhir_mapping.vocabulary.concepts import CONCEPTS
+
+_BATCH_RECORDS = 250
+_BATCH_BYTES = 16 * 1024 * 1024
 
 
 def concept_columns(pairs: str) -> dict[str, int]:
@@ -36,6 +40,31 @@ class Record:
     labels: Mapping[str, float] = field(default_factory=dict)
 
 
+class Pending(NamedTuple):
+    """A Record that is read only on the core or machine that works on it, from `size` bytes."""
+
+    patient_id: str
+    read: Callable[[], Record]
+    size: int
+
+
+def opened(record: Record | Pending) -> Record:
+    return record.read() if isinstance(record, Pending) else record
+
+
+def in_batches(records: Iterable[Record | Pending]) -> Iterator[list[Record | Pending]]:
+    batch: list[Record | Pending] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += record.size if isinstance(record, Pending) else 32 * len(record.chart.measurements)
+        if len(batch) == _BATCH_RECORDS or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 @dataclass(frozen=True, slots=True)
 class Layout:
     """One way in which records are laid out on disk. `credit` is what a model's card must say."""
@@ -53,5 +82,9 @@ class DataSet:
 
     name: str
     title: str
-    records: Callable[[], Iterator[Record]]
+    entries: Callable[[], Iterable[Record | Pending]]
     credit: str = ""
+    count: int | None = None
+
+    def records(self) -> Iterator[Record]:
+        return map(opened, self.entries())

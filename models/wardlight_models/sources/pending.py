@@ -1,33 +1,35 @@
-"""Records that are not read until they reach the core or machine that works on them."""
+"""How a site's resources become a Record, on whichever core or machine opens them."""
 
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import partial
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from fhir_mapping.bulk.parcels import Parcel
 from fhir_mapping.reading import read_chart
 from fhir_mapping.reading.record import Record as FhirRecord
 from fhir_mapping.vocabulary.site import Vocabulary
-from wardlight_models.datasets.record import Record
-
-_BATCH_RECORDS = 250
-_BATCH_BYTES = 16 * 1024 * 1024
+from wardlight_models.datasets.record import Pending, Record
 
 
-class Pending(NamedTuple):
-    """`read` can be pickled. `size` is about how many bytes it holds."""
+class Packed(Protocol):
+    """One patient's resources, in a form that can be pickled."""
 
-    read: Callable[[], Record]
-    size: int
+    @property
+    def patient_id(self) -> str: ...
+
+    @property
+    def size(self) -> int: ...
+
+    def open(self) -> FhirRecord: ...
 
 
 class Gathered(NamedTuple):
-    """Like a `Parcel`, for resources that came decoded from a server or a hook request."""
+    """Resources that came decoded. Their nominal size keeps batches small, so results flow."""
 
     patient_id: str
     record: FhirRecord
+    size: int = 1024 * 1024
 
     def open(self) -> FhirRecord:
         return self.record
@@ -41,26 +43,10 @@ class Dialect:
     zone: tzinfo | None = None
     now: float = inf
 
-    def record(self, parcel: Parcel | Gathered) -> Record:
-        return Record(
-            read_chart(
-                parcel.open(), parcel.patient_id, self.vocabulary, zone=self.zone, now=self.now
-            )
-        )
+    def pending(self, packed: Packed) -> Pending:
+        return Pending(packed.patient_id, partial(_read, self, packed), packed.size)
 
 
-def opened(record: Record | Pending) -> Record:
-    return record.read() if isinstance(record, Pending) else record
-
-
-def in_batches(records: Iterable[Record | Pending]) -> Iterator[list[Record | Pending]]:
-    batch: list[Record | Pending] = []
-    size = 0
-    for record in records:
-        batch.append(record)
-        size += record.size if isinstance(record, Pending) else 32 * len(record.chart.measurements)
-        if len(batch) == _BATCH_RECORDS or size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def _read(dialect: Dialect, packed: Packed) -> Record:
+    vocabulary, zone, now = dialect.vocabulary, dialect.zone, dialect.now
+    return Record(read_chart(packed.open(), packed.patient_id, vocabulary, zone=zone, now=now))

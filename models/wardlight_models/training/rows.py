@@ -3,7 +3,6 @@
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from wardlight_models.cohorts.population import INCLUDED
 from wardlight_models.cohorts.stays import stays
 from wardlight_models.cohorts.table import Table
 from wardlight_models.cohorts.views import VIEWS
-from wardlight_models.datasets.record import Record
+from wardlight_models.datasets.record import Pending, Record, in_batches, opened
 from wardlight_models.features.base import concept_indices
 from wardlight_models.features.catalogue import concepts_of, matrix
 from wardlight_models.history import History
@@ -24,9 +23,9 @@ from wardlight_models.recipes.schema import Recipe
 Flow = Counter[str]
 Part = tuple[Table | None, Flow]
 # Like `map`: applies the work to each batch, in order, here or on other cores or machines.
-Mapper = Callable[[Callable[[list[Record]], Part], Iterable[list[Record]]], Iterable[Part]]
+Batch = list[Record | Pending]
+Mapper = Callable[[Callable[[Batch], Part], Iterable[Batch]], Iterable[Part]]
 
-_BATCH = 250
 # Bounds the memory of one feature call, however long the stay.
 _TIMES_AT_ONCE = 2000
 
@@ -40,9 +39,9 @@ class Tabulator:
         self._concepts = concept_indices(concepts_of(recipe.features))
         self._look_back = max(each.look_back_hours() for each in recipe.features)
 
-    def __call__(self, records: Iterable[Record]) -> Part:
+    def __call__(self, records: Iterable[Record | Pending]) -> Part:
         flow: Flow = Counter()
-        tables = [table for record in records for table in self._tables(record, flow)]
+        tables = [table for record in records for table in self._tables(opened(record), flow)]
         return Table.joined(tables) if tables else None, flow
 
     def _tables(self, record: Record, flow: Flow) -> Iterator[Table]:
@@ -90,9 +89,10 @@ class Tabulator:
         )
 
 
-def tabulate(records: Iterable[Record], tabulator: Tabulator, mapper: Mapper = map) -> Part:
+def tabulate(
+    records: Iterable[Record | Pending], tabulator: Tabulator, mapper: Mapper = map
+) -> Part:
     """The rows of all records, in their order; no Table if none qualifies."""
-    remaining = iter(records)
-    parts = list(mapper(tabulator, iter(lambda: list(islice(remaining, _BATCH)), [])))
+    parts = list(mapper(tabulator, in_batches(records)))
     tables = [table for table, _ in parts if table is not None]
     return Table.joined(tables) if tables else None, sum((flow for _, flow in parts), Counter())

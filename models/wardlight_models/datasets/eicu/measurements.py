@@ -8,7 +8,8 @@ import pandas as pd
 from fhir_mapping.errors import InputError
 from fhir_mapping.measurements import Measurements
 from fhir_mapping.vocabulary.concepts import CONCEPTS, OxygenDevice
-from wardlight_models.datasets.eicu.tables import ADMISSION, STAY, read_table
+from wardlight_models.datasets.eicu.charting import charted
+from wardlight_models.datasets.eicu.tables import ADMISSION, STAY, find_table, read_table
 from wardlight_models.datasets.record import concept_columns
 
 _HOURLY = concept_columns(
@@ -49,11 +50,19 @@ def _rows(
 
 
 def _hourly(folder: Path) -> pd.DataFrame:
-    """The hourly extract of Yet Another ICU Benchmark, kept in the folder or beside it."""
+    """The hourly extract of Yet Another ICU Benchmark, in the folder or beside it.
+
+    Without one, the publisher's chart tables are read.
+    """
     places = (folder, folder.resolve().with_name(f"{folder.resolve().name}-yaib"))
     path = next((path for place in places for path in place.glob("los/*/dyn.parquet")), None)
     if path is None:
-        raise InputError(f"{folder} has no vital signs: put YAIB's los extract in {places[1]}")
+        if find_table(folder, "vitalPeriodic") or find_table(folder, "nurseCharting"):
+            return charted(folder)
+        raise InputError(
+            f"{folder} has no vital signs: add vitalPeriodic or nurseCharting, or put YAIB's los "
+            f"extract in {places[1]}"
+        )
     table = pd.read_parquet(path)
     # A row sums up the hour that starts at its time, so it is known an hour later.
     table["offset"] = table["time"].dt.total_seconds() / 60 + 60
