@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp, isnan
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from wardlight_models.assessment import Assessment
 from wardlight_models.assessment.facts import ago
 from wardlight_models.assessment.risks import drivers
 from wardlight_models.assessment.routing import UNASSESSED, has_enough_vitals, may_score
-from wardlight_models.assessment.urgency import CutOffs
+from wardlight_models.assessment.urgency import CutOffs, Urgency, reaches
 from wardlight_models.history import History
 
 _STEPS = 192  # a quarter of an hour each, over 48 h
@@ -98,7 +98,11 @@ class Course:
         levels = {name: level for name, level in named.items() if level is not None}
         within = f" within {output.horizon_hours:g} h" if output.horizon_hours else ""
         percents = {name: 100 * level for name, level in levels.items()}
-        return self._lane(f"Risk of {output.label}{within}", 100 * risks, percents, _percent)
+        lane = self._lane(f"Risk of {output.label}{within}", 100 * risks, percents, _percent)
+        risk = self._assessment.risks.get(role)
+        if risk and reaches(risk.probability, own.critical) and risk.urgency < Urgency.CRITICAL:
+            return replace(lane, since=f"{lane.since}; until validated here, it only warns")
+        return lane
 
     def _score_lane(self) -> Lane | None:
         if not (bedside := self._assessment.bedside):

@@ -110,7 +110,10 @@ def _choice(name: str, choices: list[str]) -> str:
 
 def _bed(scenario: Scenario, now: float) -> Bed:
     advisor = runtime().advisor
-    record = Record([decode_resource(msgspec.json.encode(searchset(resources_of(scenario, now))))])
+    served = [
+        r for r in resources_of(scenario, now) if r["resourceType"] not in scenario.awkward.refused
+    ]
+    record = Record([decode_resource(msgspec.json.encode(searchset(served)))])
     chart = read_chart(record, scenario.patient_id, now=now)
     assessment = advisor.assess(chart, advisor.moment(chart, now))
     risk, bedside, urgency = assessment.main_risk, assessment.bedside, assessment.urgency
@@ -119,7 +122,7 @@ def _bed(scenario: Scenario, now: float) -> Bed:
     return Bed(
         scenario,
         (urgency, risk.probability if risk else -1, score.total if score else -1),
-        INDICATORS[urgency] if risk or urgency else "no estimate",
+        INDICATORS[urgency] if risk or urgency else "",
         wording.percent(risk.probability) if risk else "",
         wording.score_phrase(score).replace("at least ", "≥") if score else "",
     )

@@ -30,20 +30,21 @@ def json_writer(form: str, now: float, style: Style | None) -> Callable[[Scenari
 def write_folder(
     scenarios: Iterable[Scenario], folder: Path, form: str, now: float, style: Style | None
 ) -> None:
-    """The folder appears whole or not at all, and never takes the place of other files."""
+    """The files appear only once all are written, and never take the place of others."""
     try:
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} is not empty. Name a new folder, or empty this one.")
-        folder.absolute().parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=folder.absolute().parent, prefix=".fixtures-") as scratch:
-            (draft := Path(scratch) / "files").mkdir()
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder, prefix=".unfinished-") as scratch:
+            draft = Path(scratch)
             if form == "ndjson":
                 write_ndjson((r for s in scenarios for r in resources_of(s, now, style)), draft)
             else:
                 write = json_writer(form, now, style)
                 for scenario in scenarios:
                     (draft / f"{scenario.name}.{form}.json").write_bytes(write(scenario))
-            draft.replace(folder.absolute())
+            for file in draft.iterdir():
+                file.rename(folder / file.name)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
 

@@ -81,6 +81,12 @@ def test_a_seeded_cohort_is_the_same_each_time(tmp_path):
     assert_valid(json.loads(line) for text in a.values() for line in text.splitlines())
 
 
+def test_the_current_folder_can_take_the_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fixtures("write", "well", "--out", ".")
+    assert [file.name for file in Path().iterdir()] == ["well.bundle.json"]
+
+
 def test_files_that_are_there_are_never_replaced(tmp_path):
     (tmp_path / "Patient.ndjson").write_text("an export")
     assert "is not empty" in fixtures("write", "--format", "ndjson", "--out", tmp_path, exit_code=1)

@@ -229,4 +229,7 @@ def _print_table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> No
         styles = ("red" if cell.startswith("FAIL") else "" for cell in row)
         table.add_row(*map(Text, map(printable, row), styles))
     # In a log or a pipe, a row stays on one line.
-    Console(width=None if Console().is_terminal else 400).print(table)
+    console = Console(width=None if Console().is_terminal else 400)
+    with console.capture() as drawn:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
