@@ -13,25 +13,26 @@ ITEM_LIMIT = 10_000
 _EPIC = "com.epic.cdshooks.feedback.overrideReason"
 
 _Id = Annotated[str, Meta(min_length=1, max_length=200)]
+_Text = Annotated[str, Meta(max_length=100_000)]
 
 
 class ReasonCoding(Struct):
-    system: str | None = None
-    code: str | None = None
-    display: str | None = None
+    system: _Text | None = None
+    code: _Text | None = None
+    display: _Text | None = None
 
 
 class EpicReason(Struct):
     """A reason that the site built in Epic, which has no Coding."""
 
-    category: str | int | None = field(default=None, name=f"{_EPIC}.reasonCategory")
-    display: str | None = field(default=None, name=f"{_EPIC}.reasonDisplay")
-    title: str | None = field(default=None, name=f"{_EPIC}.reasonTitle")
+    category: _Text | int | None = field(default=None, name=f"{_EPIC}.reasonCategory")
+    display: _Text | None = field(default=None, name=f"{_EPIC}.reasonDisplay")
+    title: _Text | None = field(default=None, name=f"{_EPIC}.reasonTitle")
 
 
 class OverrideReason(Struct, rename="camel"):
     reason: ReasonCoding | None = None
-    user_comment: str | None = None
+    user_comment: _Text | None = None
     extension: EpicReason | None = None
 
     def coding(self) -> ReasonCoding:

@@ -140,6 +140,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
             "threads": server.threads,
             "keepalive": _KEEP_ALIVE_SECONDS,
             "graceful_timeout": _SHUTDOWN_SECONDS,
+            "forwarder_headers": "",  # or a header could change the path that a proxy has vetted
             "control_socket_disable": True,
             "logger_class": _SharedLogger,
             "loglevel": server.log_level,

@@ -42,9 +42,9 @@ class _Table(BaseModel):
 class Server(_Table):
     public_url: BaseUrl | None = None
     host: Annotated[Text, Field(pattern=r"^[A-Za-z0-9.:-]+$", max_length=63)] = "127.0.0.1"
-    port: int = Field(8000, ge=1, le=65535)
-    workers: int = Field(2, ge=1, le=256)
-    threads: int = Field(64, ge=2, le=512)
+    port: int = Field(default=8000, ge=1, le=65535)
+    workers: int = Field(default=2, ge=1, le=256)
+    threads: int = Field(default=64, ge=2, le=512)
     tls_certificate: File | None = None
     tls_key: File | None = None
     secret: Secret | None = None
@@ -72,10 +72,10 @@ class Server(_Table):
 
 
 class Limits(_Table):
-    body_mb: int = Field(128, ge=1, le=2048)
-    body_seconds: float = Field(30, gt=0, le=600)
-    fetch_seconds: float = Field(3, gt=0, le=60)
-    calls_per_second: float = Field(1000, ge=0.01)
+    body_mb: int = Field(default=128, ge=1, le=2048)
+    body_seconds: float = Field(default=30, gt=0, le=600)
+    fetch_seconds: float = Field(default=3, gt=0, le=60)
+    calls_per_second: float = Field(default=1000, ge=0.01)
 
     @property
     def body_bytes(self) -> int:
@@ -83,8 +83,8 @@ class Limits(_Table):
 
 
 class Storage(_Table):
-    url: SecretStr = Field(SecretStr(f"{SQLITE}wardlight.db"), validate_default=True)
-    retention_days: int = Field(365, ge=1, le=36500)
+    url: SecretStr = Field(default=SecretStr(f"{SQLITE}wardlight.db"), validate_default=True)
+    retention_days: int = Field(default=365, ge=1, le=36500)
 
     @field_validator("url")
     @classmethod
@@ -101,8 +101,8 @@ class Storage(_Table):
 class Alerts(_Table):
     lowest_urgency: Annotated[Indicator, AnyCase] = "info"
     shadow: bool = False
-    dismiss_minutes: float = Field(240, ge=0, le=1440)
-    dismiss_critical_minutes: float = Field(60, ge=0, le=60)
+    dismiss_minutes: float = Field(default=240, ge=0, le=1440)
+    dismiss_critical_minutes: float = Field(default=60, ge=0, le=60)
 
 
 class ModelThresholds(_Table):
@@ -117,9 +117,9 @@ class ModelThresholds(_Table):
 
 
 class Thresholds(_Table):
-    news2_warning: int = Field(5, ge=1, le=20)
-    news2_critical: int = Field(7, ge=1, le=20)
-    pews_critical: int = Field(8, ge=1, le=26)
+    news2_warning: int = Field(default=5, ge=1, le=20)
+    news2_critical: int = Field(default=7, ge=1, le=20)
+    pews_critical: int = Field(default=8, ge=1, le=26)
     models: dict[str, ModelThresholds] = {}
 
     @model_validator(mode="after")

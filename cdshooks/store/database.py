@@ -7,6 +7,7 @@ import fcntl
 import logging
 import os
 import sqlite3
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -22,6 +23,7 @@ from sqlalchemy import (
     event,
     make_url,
 )
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DisconnectionError, SQLAlchemyError
 from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.sql.dml import Insert
@@ -53,12 +55,12 @@ class StoreError(Exception):
         super().__init__(name or type(cause).__name__)
 
 
-class Database:
+class Database(ABC):
     engine: Engine
 
+    @abstractmethod
     def insert_new(self, table: Table) -> Insert:
         """An insert that passes over a row whose key is there already."""
-        raise NotImplementedError
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
@@ -90,7 +92,7 @@ class Prepared:
                 cursor.execute(self._sql, values)
                 names = [column[0] for column in cursor.description or ()]
                 rows = cursor.fetchall() if names else ()
-            except Exception as error:
+            except self._engine.dialect.loaded_dbapi.Error as error:
                 if self._engine.dialect.is_disconnect(error, connection, cursor):
                     connection.invalidate()
                 raise
@@ -110,7 +112,10 @@ class Postgres(Database):
         try:
             address = make_url(url)
             limits = f"-c lock_timeout={LOCK_WAIT_MS} -c statement_timeout=5000"
-            options = {"options": f"{limits} {address.query.get('options', '')}"}
+            options = {
+                "options": f"{limits} {address.query.get('options', '')}",
+                "client_encoding": "utf8",
+            }
             waits = {"connect_timeout": 2, "tcp_user_timeout": 5000}
             self.engine = create_engine(
                 address, connect_args=options | waits, max_overflow=8, **_POOL
@@ -149,7 +154,7 @@ class Sqlite(Database):
             self.path.chmod(0o600)
 
     def insert_new(self, table: Table) -> Insert:
-        return table.insert().prefix_with("OR IGNORE")
+        return sqlite.insert(table).on_conflict_do_nothing()
 
     @contextmanager
     def connect_durably(self) -> Iterator[Connection]:

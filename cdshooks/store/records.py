@@ -14,8 +14,9 @@ Record = TypeVar("Record", bound=Struct)
 
 
 class Severity(Struct, frozen=True):
-    """The bedside score at one moment. `extremes` names the parts in their top band."""
+    """How ill a patient was. `extremes` names the parts of the bedside score in their top band."""
 
+    urgency: int
     scale: str
     total: int
     extremes: frozenset[str] = frozenset()

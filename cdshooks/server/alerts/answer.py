@@ -88,9 +88,12 @@ def _dismissals(parts: Runtime, record: CallRecord) -> Sequence[Dismissal]:
 
 
 def _severity(assessment: Assessment) -> Severity:
+    urgency = assessment.urgency.value
     if bedside := assessment.bedside:
-        return Severity(bedside.name, bedside.total, frozenset(bedside.extreme_parts))
-    return Severity("none", 0, frozenset(each.concept.name for each in assessment.extremes))
+        return Severity(urgency, bedside.name, bedside.total, frozenset(bedside.extreme_parts))
+    return Severity(
+        urgency, "none", 0, frozenset(each.concept.name for each in assessment.extremes)
+    )
 
 
 def _card_record(card: Card) -> CardRecord:

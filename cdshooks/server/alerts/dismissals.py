@@ -38,4 +38,8 @@ def covers(dismissal: Dismissal, card: CardRecord, severity: Severity | None) ->
 def _is_worse(now: Severity | None, then: Severity | None) -> bool:
     if now is None or then is None or now.scale != then.scale:
         return now != then  # nothing shows that it is no worse
-    return now.total >= then.total + _WORSE_BY_POINTS or bool(now.extremes - then.extremes)
+    return (
+        now.urgency > then.urgency
+        or now.total >= then.total + _WORSE_BY_POINTS
+        or bool(now.extremes - then.extremes)
+    )

@@ -49,7 +49,7 @@ def openapi_document(base_url: str, discovery: Discovery) -> Json:
     references, schemas = msgspec.json.schema_components(
         types, ref_template="#/components/schemas/{name}"
     )
-    content = {
+    content: dict[object, Json] = {
         kind: {"content": {"application/json": {"schema": reference}}}
         for kind, reference in zip(types, references, strict=True)
     }

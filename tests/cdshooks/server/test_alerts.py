@@ -78,6 +78,14 @@ def test_a_dismissal_runs_out_whatever_the_ehrs_clock_says(server, wait, patient
     assert score_card(server, patient)
 
 
+def test_every_dismissed_card_returns_when_the_patient_becomes_more_urgent(server):
+    before = server.cards(ward_patient(sbp=88, heart_rate=115, temperature=38.5))
+    server.feed_back(*map(outcome, before))
+    after = server.cards(ward_patient(sbp=88, heart_rate=115, temperature=39.5))
+    assert [card["indicator"] for card in before] == ["warning", "info"]
+    assert [card["indicator"] for card in after] == ["critical", "info"]
+
+
 def test_feedback_sent_late_counts_from_when_the_clinician_acted(server, wait):
     item = outcome(score_card(server, NEWS2_7))
     wait(65)

@@ -18,7 +18,7 @@ from fhir_mapping.errors import InputError
 from tests.support.databases import empty_postgres
 
 NOW = 1_800_000_000.0
-SEVERITY = Severity("news2", 7, frozenset({"sbp"}))
+SEVERITY = Severity(2, "news2", 7, frozenset({"sbp"}))
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
