@@ -99,8 +99,7 @@ class Course:
         within = f" within {output.horizon_hours:g} h" if output.horizon_hours else ""
         percents = {name: 100 * level for name, level in levels.items()}
         lane = self._lane(f"Risk of {output.label}{within}", 100 * risks, percents, _percent)
-        risk = self._assessment.risks.get(role)
-        if risk and reaches(risk.probability, own.critical) and risk.urgency < Urgency.CRITICAL:
+        if reaches(risks[-1], own.critical) and self._assessment.urgency < Urgency.CRITICAL:
             return replace(lane, since=f"{lane.since}; until validated here, it only warns")
         return lane
 

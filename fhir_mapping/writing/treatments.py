@@ -63,7 +63,7 @@ def _is_told_by_its_name(name: str, kind: str, evidence: Evidence) -> bool:
     drug = Drug(row["kind"], name, frozenset(row["routes"].split("|")), row["counts"])
     dose = Dose(route=_route(name), text=_INSTRUCTIONS.get(kind, ""))
     return any(
-        use.kind == kind and (use.evidence is Evidence.GIVEN or evidence is not Evidence.GIVEN)
+        use.kind == kind and use.evidence in (Evidence.GIVEN, evidence)
         for use in classify(Product((drug,), text=name), dose)
     )
 
@@ -92,6 +92,7 @@ def _administration(record: Record, treatment: Treatment) -> Resource:
         dose=quantity(treatment.volume_ml, "mL") if treatment.volume_ml else _UNKNOWN,
     )
     return record.new("MedicationAdministration") | present(
+        extension=_recorded("MedicationAdministration", treatment),
         status=_status(treatment),
         subject=record.subject,
         context=record.encounter_at(treatment.start),
@@ -117,6 +118,7 @@ def _procedure(record: Record, treatment: Treatment) -> Resource:
         order = _order("ServiceRequest", record, treatment)
         return order | {"code": code} | _when("occurrence", treatment)
     return record.new("Procedure") | present(
+        extension=_recorded("Procedure", treatment),
         status=_status(treatment),
         code=code,
         subject=record.subject,
@@ -133,6 +135,13 @@ def _order(resource_type: str, record: Record, treatment: Treatment) -> Resource
         encounter=record.encounter_at(treatment.start),
         authoredOn=instant(treatment.known),
     )
+
+
+def _recorded(resource_type: str, treatment: Treatment) -> list[Resource]:
+    """R4 cannot say that a treatment was charted late, except by borrowing R5's element."""
+    url = f"http://hl7.org/fhir/5.0/StructureDefinition/extension-{resource_type}.recorded"
+    is_late = treatment.known > treatment.start
+    return [{"url": url, "valueDateTime": instant(treatment.known)}] if is_late else []
 
 
 def _status(treatment: Treatment) -> str:

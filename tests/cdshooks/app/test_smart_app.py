@@ -20,6 +20,12 @@ def running_ehr():
         yield ehr
 
 
+@pytest.fixture(autouse=True)
+def _still_clock(monkeypatch):
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now)
+
+
 @pytest.fixture
 def ehr(running_ehr):
     running_ehr.reset()

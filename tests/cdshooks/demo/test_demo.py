@@ -37,6 +37,11 @@ def summaries(demo_url, name, **options):
     return [card["summary"] for card in cards(demo_url, call)]
 
 
+def untimed(texts):
+    """Without the probabilities, which move with the clock between two calls."""
+    return [re.sub(r"[\d.]+%", "%", text) for text in texts]
+
+
 def test_the_printed_curl_gets_three_kinds_of_card(demo_url):
     risk, triage, treatments = summaries(demo_url, "emergency")
     assert re.fullmatch(r"Deterioration risk [\d.]+% in 24 h; NEWS2 15", risk)
@@ -48,7 +53,7 @@ def test_every_patient_gets_a_card_and_the_same_one_by_fetching(demo_url):
     for name in builtin():
         prefetched = summaries(demo_url, name)
         assert prefetched, name
-        assert summaries(demo_url, name, prefetch="none") == prefetched, name
+        assert untimed(summaries(demo_url, name, prefetch="none")) == untimed(prefetched), name
 
 
 @pytest.mark.parametrize("prefetch", ["all", "none"])
@@ -129,7 +134,9 @@ def test_the_sandboxs_calls_from_its_url_to_the_app(demo_url):
     launch_url = card["links"][0]["url"]
     body = {"launchUrl": launch_url, "parameters": {"patient": patient}}
     launch_id = send("POST", f"{fhir}/_services/smart/Launch", json=body)["launch_id"]
-    assert card["summary"] in get(launch_url, params={"iss": fhir, "launch": launch_id}).text
+    page = get(launch_url, params={"iss": fhir, "launch": launch_id})
+    summary, text = untimed([card["summary"], page.text])
+    assert summary in text
 
 
 def test_a_fhir_server_that_fails_gives_a_card_not_an_error(demo_url):
