@@ -45,7 +45,7 @@ MIX = {
     "bad token": 4,
 }
 MEMORY_SAMPLES = 20
-MEMORY_GROWTH_LIMIT = 1.10
+MEMORY_GROWTH_LIMIT = 1.05
 
 
 @lru_cache(maxsize=256)
@@ -168,9 +168,8 @@ class Soak:
         self.faults += ["audit row lost"] * len(self.audited)
 
     def megabytes(self):
-        family = [self.server.process, *self.server.process.children()]
-        memory = [process.memory_full_info() for process in family]
-        return sum(getattr(each, "pss", each.uss) for each in memory) / 1e6
+        """The workers' RSS. PSS would move with whatever else maps the same libraries."""
+        return sum(worker.memory_info().rss for worker in self.server.process.children()) / 1e6
 
 
 def main():
@@ -203,7 +202,7 @@ def main():
         soak.faults.append("memory grew")
     centiles = statistics.quantiles(soak.seconds, n=100)
     print(f"{rate:.0f} calls/s; p50 {centiles[49] * 1000:.0f} ms, p99 {centiles[98] * 1000:.0f} ms")
-    print(f"Memory (PSS): {warm:.0f} MB in the second quarter, {last:.0f} MB in the last")
+    print(f"Workers' RSS: {warm:.0f} MB in the second quarter, {last:.0f} MB in the last")
     print(f"Faults: {dict(Counter(soak.faults)) or 'none'}")
     return bool(soak.faults)
 

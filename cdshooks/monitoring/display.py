@@ -8,8 +8,8 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from cdshooks.monitoring.drift import FEWEST_VALUES
 from cdshooks.monitoring.report import EhrReport, ModelReport
+from wardlight_models.evaluation.drift import FEWEST_VALUES
 
 _MISSING_GAP = 0.2
 

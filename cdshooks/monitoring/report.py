@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from cdshooks.monitoring.drift import Drift, Histogram
 from cdshooks.store.records import CallRecord, CardRecord, FeedbackRecord
 from wardlight_models.assessment.risks import Status
 from wardlight_models.bundle.manifest import Manifest
+from wardlight_models.evaluation.drift import Drift, Histogram
 
 PatientDay = tuple[str, date]
 Summary = dict[str, Any]

@@ -9,7 +9,6 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 
 from cdshooks.cli import main
-from cdshooks.monitoring.drift import Histogram
 from cdshooks.monitoring.report import build_reports
 from cdshooks.store.records import CallRecord
 from tests.support.deployment import (
@@ -22,6 +21,7 @@ from tests.support.deployment import (
 )
 from tests.support.signing import Signer
 from wardlight_models.bundle.manifest import Distribution
+from wardlight_models.evaluation.drift import Histogram
 
 MARKUP = "[bold]Seen[/nothing]\x1b[2J"
 
