@@ -56,33 +56,26 @@ class Outcome(Data, frozen=True):
     def labels(self, record: Record, times: Floats, stay_end: Floats, is_open: Flags) -> Labels:
         """`stay_end` and `is_open` describe the stay that each time falls in."""
         never = np.full(len(times), np.inf)
-        if self.name in record.labels:
-            return Labels(np.full(len(times), record.labels[self.name]), never)
         coming, last, followed_to = never, -never, times
         for event, horizon in self.events.items():
             until = stay_end + SAME_STAY if horizon == "stay" else times + horizon * HOUR
             followed_to = np.maximum(followed_to, until)
             if event == IN_ICU:
-                following = np.where(
-                    states(record.chart, until).setting == Setting.ICU, until, never
-                )
+                in_icu = states(record.chart, until).setting == Setting.ICU
+                following = np.where(in_icu, until, never)
             else:
                 given = record.events.get(event)
-                when = np.array(
-                    [
-                        -np.inf,
-                        *sorted(EVENTS[event](record.chart) if given is None else given),
-                        np.inf,
-                    ]
-                )
+                moments = sorted(EVENTS[event](record.chart) if given is None else given)
+                when = np.array([-np.inf, *moments, np.inf])
                 after = when.searchsorted(times, "right")
                 following, last = when[after], np.maximum(last, when[after - 1])
             coming = np.minimum(coming, np.where(following <= until, following, never))
         coming = np.where(times - last < self.counts_past_hours * HOUR, last, coming)
+        if self.name in record.labels:
+            return Labels(np.full(len(times), record.labels[self.name]), coming)
         positive = coming < np.inf
-        unknown = (times - last < self.quiet_hours * HOUR) | (
-            (coming > times) & (coming - times < self.lead_hours * HOUR)
-        )
+        unknown = times - last < self.quiet_hours * HOUR
+        unknown |= (coming > times) & (coming - times < self.lead_hours * HOUR)
         unknown |= is_open & (followed_to > stay_end) & ~positive
         unknown |= self._is_unrecorded(record)
         return Labels(np.where(unknown, np.nan, positive), coming)

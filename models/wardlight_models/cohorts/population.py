@@ -12,6 +12,7 @@ from fhir_mapping.measurements import Flags, Floats
 from fhir_mapping.state import CORE_VITALS
 from wardlight_models.bundle.manifest import Data
 from wardlight_models.cohorts.stays import SAME_STAY, Stay, legs
+from wardlight_models.features.base import check_problem_groups
 from wardlight_models.history import History
 from wardlight_models.scores import news2
 
@@ -48,6 +49,9 @@ class Cohort(Data, frozen=True):
     full_code_only: bool = False
     problem: str | None = None
     news2_from: int = 0
+
+    def __post_init__(self) -> None:
+        check_problem_groups([self.problem] if self.problem else [])
 
     def select(self, chart: Chart, stays: list[Stay]) -> Moments:
         candidates = [self._candidates(chart, stay) for stay in stays]

@@ -139,6 +139,7 @@ def read(folder: Path) -> Iterator[Record]:
     concepts = np.array([CONCEPTS[name].index for name in _MEASURED.values()])
     for year, path in sorted(_years(folder).items()):
         table = _table(path, year).rename(columns={"PAIN": "PAINSCALE"})
+        table = table.astype({"AGE": float})
         numbers = table.reindex(columns=[*_MEASURED, *_PROBLEMS, *_REASONS, *_FACTS])
         numbers = numbers.apply(pd.to_numeric, errors="coerce")
         measured = numbers[list(_MEASURED)].where(lambda values: values >= 0)

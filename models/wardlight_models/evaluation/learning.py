@@ -52,6 +52,8 @@ class Learning(msgspec.Struct, frozen=True, omit_defaults=True):
     search: Search | None = None
     contests: tuple[Contest, ...] = ()
     tokens: tuple[TokenEffect, ...] = ()
+    # For each input, its mean contribution in each hour before the event, the last hour first.
+    over_time: dict[str, tuple[float | None, ...]] = msgspec.field(default_factory=dict)
 
     def sections(self) -> Iterator[Section]:
         if search := self.search:
@@ -84,4 +86,16 @@ class Learning(msgspec.Struct, frozen=True, omit_defaults=True):
                 "calibration, on a sample of the test set. These are associations, not causes.",
                 ("Input", "Token", "Patients", "Attribution"),
                 [(t.modality, t.token, t.patients, f"{t.effect:+.3f}") for t in self.tokens],
+            )
+        if self.over_time:
+            hours = range(1, len(next(iter(self.over_time.values()))) + 1)
+            yield Section(
+                "Drivers as the event nears",
+                "Mean SHAP value, in log-odds before calibration, of the strongest inputs among "
+                "test patients, by hour before their event. Hours with few patients are blank.",
+                ("Input", *(f"{hour} h" for hour in hours)),
+                [
+                    (label, *("" if share is None else f"{share:+.2f}" for share in shares))
+                    for label, shares in self.over_time.items()
+                ],
             )

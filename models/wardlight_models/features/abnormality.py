@@ -19,12 +19,11 @@ from wardlight_models.features.base import (
     check_concepts,
     concept_indices,
 )
-from wardlight_models.features.hourly import hourly, mean_of_known
 from wardlight_models.history import History
 from wardlight_models.scores import CONSCIOUSNESS_CONCEPTS, LOOK_BACK_HOURS, OXYGEN_CONCEPTS, mews
 
 
-class _Sided(FeatureSet, frozen=True):
+class Sided(FeatureSet, frozen=True):
     """`high` and `low` name the concepts for which that side of the normal range matters."""
 
     high: tuple[str, ...] = ()
@@ -41,13 +40,17 @@ class _Sided(FeatureSet, frozen=True):
         return [(f"{name}_{side}", Input.measured(name)) for name, side in sides]
 
     @cached_property
+    def _columns(self) -> NDArray[np.intp]:
+        return concept_indices(self.high + self.low)
+
+    @cached_property
     def _limits(self) -> tuple[Floats, Floats]:
         highs = [CONCEPTS[name].normal_high for name in self.high]
         lows = [CONCEPTS[name].normal_low for name in self.low]
         return np.array(highs + lows), np.repeat([1.0, -1.0], [len(highs), len(lows)])
 
 
-class Abnormal(_Sided, frozen=True, tag="abnormal"):
+class Abnormal(Sided, frozen=True, tag="abnormal"):
     """The latest value's distance outside the adult normal range."""
 
     within_hours: float = LOOK_BACK_HOURS
@@ -58,46 +61,10 @@ class Abnormal(_Sided, frozen=True, tag="abnormal"):
     def look_back_hours(self) -> float:
         return self.within_hours
 
-    @cached_property
-    def _columns(self) -> NDArray[np.intp]:
-        return concept_indices(self.high + self.low)
-
     def compute(self, history: History) -> Floats:
         limit, sign = self._limits
         excess = np.fmax((history.latest[:, self._columns] - limit) * sign, 0)
         return np.where(history.hours_old[:, self._columns] <= self.within_hours, excess, 0)
-
-
-class Sustained(_Sided, frozen=True, tag="sustained"):
-    """The mean and the worst distance outside the normal range, over windows of `hours`."""
-
-    hours: tuple[int, ...] = (6, 24)
-
-    def features(self) -> list[Feature]:
-        return [
-            Feature(f"{name}_{statistic}_{hours}h", source, 1)
-            for hours in self.hours
-            for statistic in ("mean", "worst")
-            for name, source in self._sides()
-        ]
-
-    def look_back_hours(self) -> float:
-        return max(self.hours) + LOOK_BACK_HOURS
-
-    @cached_property
-    def _distinct(self) -> tuple[tuple[str, ...], NDArray[np.intp]]:
-        names, columns = np.unique(self.high + self.low, return_inverse=True)
-        return tuple(names.tolist()), columns
-
-    def compute(self, history: History) -> Floats:
-        (concepts, columns), (limit, sign) = self._distinct, self._limits
-        values = hourly(history, concepts, max(self.hours), LOOK_BACK_HOURS)[:, columns]
-        excess = np.maximum((values - limit[:, None]) * sign[:, None], 0)
-        parts = []
-        for hours in self.hours:
-            window = excess[..., :hours]
-            parts += [mean_of_known(window), np.fmax.reduce(window, axis=-1)]
-        return np.fmax(np.concatenate(parts, axis=1), 0)
 
 
 # The inspired oxygen that each `OxygenDevice` typically gives, and the Glasgow total that each

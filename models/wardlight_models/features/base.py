@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fhir_mapping.chart import Source
 from fhir_mapping.measurements import Floats
 from fhir_mapping.vocabulary.concepts import CONCEPTS
+from fhir_mapping.vocabulary.tables import read_table
 from wardlight_models.history import History
 
 Matrix = NDArray[np.float32]
@@ -96,6 +97,11 @@ def once_per_history(
 
 def concept_indices(names: Iterable[str]) -> NDArray[np.intp]:
     return np.array([CONCEPTS[name].index for name in names], np.intp)
+
+
+def check_problem_groups(names: Iterable[str]) -> None:
+    if unknown := set(names) - {row["group"] for row in read_table("problems")}:
+        raise ValueError(f"no group of problems is called {min(unknown)!r}")
 
 
 def check_concepts(names: Iterable[str]) -> None:

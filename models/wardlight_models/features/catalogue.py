@@ -12,6 +12,7 @@ from wardlight_models.features import (
     sequences,
     similarity,
     stays,
+    sustained,
     tokens,
     values,
 )
@@ -20,7 +21,7 @@ from wardlight_models.history import History
 
 AnyFeatureSet = (
     abnormality.Abnormal
-    | abnormality.Sustained
+    | sustained.Sustained
     | abnormality.OxygenAndConsciousness
     | abnormality.VitalsForAge
     | abnormality.MewsParts

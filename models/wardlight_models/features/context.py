@@ -8,7 +8,7 @@ import numpy as np
 from fhir_mapping.chart import DAY, HOUR, Evidence, Setting, Source
 from fhir_mapping.measurements import Floats
 from fhir_mapping.vocabulary.concepts import TREATMENTS
-from wardlight_models.features.base import Feature, FeatureSet, Input
+from wardlight_models.features.base import Feature, FeatureSet, Input, check_problem_groups
 from wardlight_models.history import History
 
 
@@ -70,6 +70,9 @@ class Problems(FeatureSet, frozen=True, tag="problems"):
     """Whether the problem list holds each of these groups of `problems.csv`."""
 
     groups: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        check_problem_groups(self.groups)
 
     def features(self) -> list[Feature]:
         return [

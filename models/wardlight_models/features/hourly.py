@@ -14,7 +14,7 @@ from wardlight_models.features.base import concept_indices, once_per_history
 from wardlight_models.history import History
 
 # Wider than any span of dates, so that concept and time make one sortable number.
-_CONCEPT_STRIDE = 2.0**36
+SERIES_STRIDE = 2.0**36
 _indices = cache(concept_indices)
 
 
@@ -33,8 +33,8 @@ def look_back(
         nothing = np.full((len(now), len(index), steps), np.nan)
         return nothing, nothing
     asked = np.fmin(moments, history.latest_time[:, index, None])
-    keys = rows.concept * _CONCEPT_STRIDE + rows.time
-    row = keys.searchsorted(asked + index[:, None] * _CONCEPT_STRIDE, "right") - 1
+    keys = rows.concept * SERIES_STRIDE + rows.time
+    row = keys.searchsorted(asked + index[:, None] * SERIES_STRIDE, "right") - 1
     first = rows.concept.searchsorted(index)[:, None]
     found = (row >= first) & (history.latest_time[:, index, None] <= now)
     while (unseen := found & (rows.known[row] > now)).any():

@@ -39,7 +39,20 @@ def load_recipe(name: str, variants: Iterable[str] = (), settings: Iterable[str]
 
 
 def with_settings(recipe: Recipe, settings: Iterable[str]) -> Recipe:
-    return reduce(Recipe.changed, map(_setting, settings), recipe)
+    return reduce(_overridden, map(_setting, settings), recipe)
+
+
+def _overridden(recipe: Recipe, setting: Changes) -> Recipe:
+    """A setting also outranks what a source says of the same key."""
+    recipe = recipe.changed(setting)
+    ((table, keys),) = setting.items()
+    if table not in ("split", "cohort") or not isinstance(keys, dict):
+        return recipe
+    sources = msgspec.to_builtins(recipe.sources)
+    for source in (each for each in sources if table == "split" or not each["related"]):
+        if table in source["changes"]:
+            source["changes"][table] |= keys
+    return recipe.changed({"sources": sources})
 
 
 def _setting(text: str) -> Changes:

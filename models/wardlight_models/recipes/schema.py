@@ -53,6 +53,7 @@ class Recipe(Data, frozen=True, kw_only=True):
 
     Each training row is seen in one of the `views`, and results are given for all of them.
     `negative_share` of the rows without any event are fitted, weighted up to stand for the rest.
+    `explain_hours` reports the drivers in that many hours before the first outcome's event.
     `ablate` refits without each group of inputs. `cross_validate` also scores every patient by a
     model fitted to the other folds, for cohorts whose test set alone has few events.
     """
@@ -73,6 +74,7 @@ class Recipe(Data, frozen=True, kw_only=True):
     thresholds: dict[str, Rule] = msgspec.field(default_factory=dict)
     min_events: Annotated[int, Meta(ge=2)] = 25
     ablate: bool = False
+    explain_hours: Annotated[int, Meta(ge=0, le=48)] = 0
     cross_validate: bool = False
     seed: Annotated[int, Meta(ge=0)] = 0
     use_related: bool = True
@@ -112,9 +114,20 @@ class Recipe(Data, frozen=True, kw_only=True):
     def changed(self, changes: Changes) -> Self:
         """Tables are merged key by key, unless their `kind` changes; lists are replaced.
 
-        `add_features` lengthens the list of features.
+        `add_features` lengthens the list of features, and `every_outcome` changes each outcome.
+        An empty table clears the old one, and a threshold's rule is replaced whole.
+        `add_learners` makes the learner the first part of a stack, and names the others.
         """
-        merged = _merged(msgspec.to_builtins(self), changes)
+        old, changes = msgspec.to_builtins(self), dict(changes)
+        if isinstance(changes.get("add_learners"), dict):
+            parts = {old["learner"]["kind"]: old["learner"]} | changes.pop("add_learners")
+            old["learner"] = {"kind": "stack", "parts": parts}
+        merged = _merged(old, changes) if changes else old
+        if isinstance(changes.get("thresholds"), dict):
+            merged["thresholds"] |= changes["thresholds"]
+        if isinstance(merged.get("every_outcome"), dict):
+            each = merged.pop("every_outcome")
+            merged["outcomes"] = [_merged(outcome, each) for outcome in merged["outcomes"]]
         if isinstance(merged.get("add_features"), list):
             merged["features"] = [*merged["features"], *merged.pop("add_features")]
         try:
@@ -130,7 +143,7 @@ def dotted(key: str, value: object) -> Changes:
 
 
 def _merged(old: Any, new: Any) -> Any:
-    both_tables = isinstance(old, dict) and isinstance(new, dict)
+    both_tables = isinstance(old, dict) and isinstance(new, dict) and new
     if not both_tables or new.get("kind", old.get("kind")) != old.get("kind"):
         return new
     return old | {key: _merged(old.get(key), value) for key, value in new.items()}

@@ -6,7 +6,7 @@ from fhir_mapping.errors import InputError
 from fhir_mapping.measurements import Flags, Floats
 from wardlight_models.bundle.manifest import Output
 from wardlight_models.evaluation.calibration import distribution, fit_calibration, fit_thresholds
-from wardlight_models.training.progress import track
+from wardlight_models.progress import counted
 from wardlight_models.training.study import Study
 
 
@@ -17,7 +17,7 @@ def out_of_fold(study: Study, *, with_test: bool = False) -> list[Floats]:
     folds = np.unique(examples.fold[~examples.related]).tolist()
     if len(folds) < 2:
         raise InputError('The training rows fall in one fold: try --set split.by="patient"')
-    for fold in track(folds, "Cross-validating" if with_test else "Validating"):
+    for fold in counted(folds, "Cross-validating" if with_test else "Validating"):
         predictor = recipe.learner.fit(examples[examples.fold != fold], recipe.seed)
         for arm, found in zip(study.judged, margins, strict=True):
             if (rows := (arm.fold == fold) & (arm.training | with_test)).any():

@@ -6,6 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from fhir_mapping.chart import HOUR
 from fhir_mapping.measurements import Floats
 from wardlight_models.bundle.blend import Blend
 from wardlight_models.bundle.runtimes import Predictor
@@ -22,12 +23,14 @@ from wardlight_models.evaluation.learning import (
     TokenEffect,
 )
 from wardlight_models.features.base import Matrix
+from wardlight_models.features.catalogue import features_of
 from wardlight_models.features.tokens import TokenShares
 from wardlight_models.learners.stacking import Stack
 from wardlight_models.training.study import Study
 
 _ROWS_ATTRIBUTED = 2000
 _TOKENS_EACH_WAY = 10
+_DRIVERS_SHOWN = 8
 
 
 @runtime_checkable
@@ -44,7 +47,26 @@ def learning(study: Study, predictor: Predictor, search: Search | None) -> Learn
             margins = [each.margins(table.features) for each in (*predictor.parts, predictor)]
             contests += _contests(dataset, table, outcomes, [*learner.parts, STACK], margins)
     tokens = _token_effects(predictor, [table for _, table in tests], outcomes)
-    return Learning(search, tuple(contests), tuple(tokens))
+    over_time = _over_time(study, predictor, Table.joined(table for _, table in tests))
+    return Learning(search, tuple(contests), tuple(tokens), over_time)
+
+
+def _over_time(
+    study: Study, predictor: Predictor, test: Table
+) -> dict[str, tuple[float | None, ...]]:
+    hours = study.recipe.explain_hours
+    test = test[(test.labels[:, 0] == 1) & (test.event_time[:, 0] - test.time <= hours * HOUR)]
+    if not hours or not len(test):
+        return {}
+    before = np.ceil((test.event_time[:, 0] - test.time) / HOUR)
+    labels = np.array([feature.input.label for feature in features_of(study.recipe.features)])
+    shares = pd.DataFrame(predictor.contributions(test.features, 0).T).groupby(labels).sum().T
+    enough = pd.Series(test.person).groupby(before).nunique() >= SMALLEST_CELL
+    means = shares.groupby(before).mean()[enough].reindex(range(1, hours + 1)).round(3)
+    return {
+        str(label): tuple(None if np.isnan(share) else share for share in means[label].tolist())
+        for label in means.abs().mean().dropna().nlargest(_DRIVERS_SHOWN).index
+    }
 
 
 def _contests(

@@ -14,9 +14,11 @@ from wardlight_models.evaluation.figures import SMALLEST_CELL, figures, subgroup
 from wardlight_models.evaluation.record import Protocol, Provenance, Result
 from wardlight_models.features.base import Input
 from wardlight_models.features.catalogue import features_of
+from wardlight_models.progress import counted
 from wardlight_models.training.fitting import calibrated
-from wardlight_models.training.progress import track
 from wardlight_models.training.study import Arm, Study
+
+UNTREATED = "Not yet treated or diagnosed"
 
 _SUGGESTS_ABOVE_AUROC = 0.6
 _GROUPS = {
@@ -37,16 +39,17 @@ def results(
     """Each outcome in each view, and by subgroup in the first view."""
     recipe, name = arm.recipe, arm.dataset.name
     for view, title in enumerate(recipe.views):
-        table, risk = (
-            arm.table[rows & (arm.table.view == view)],
-            risks[rows & (arm.table.view == view)],
-        )
+        in_view = rows & (arm.table.view == view)
+        table, risk = arm.table[in_view], risks[in_view]
+        groups = dict(subgroups(table)) if view == 0 else {}
         for column, output in enumerate(outputs):
             found = figures(table, risk[:, column], column, recipe.comparators, output.thresholds)
             if found is None:
                 continue
             yield Result(name, output.name, protocol, "view", title, found)
-            for group, members in subgroups(table) if view == 0 else ():
+            if groups and recipe.outcomes[column].counts_past_hours:
+                groups[UNTREATED] = table.event_time[:, column] > table.time
+            for group, members in groups.items():
                 events = set(table.person[members & (table.labels[:, column] == 1)])
                 part = None
                 if len(events) >= SMALLEST_CELL:
@@ -76,7 +79,7 @@ def ablations(study: Study, outputs: list[Output]) -> Iterator[Result]:
     """Test results of the model refitted without each group of inputs in turn."""
     recipe, examples = study.recipe, study.examples()
     groups = np.array([_group(feature.input) for feature in features_of(recipe.features)])
-    for group in track(list(dict.fromkeys(groups.tolist())), "Leaving inputs out"):
+    for group in counted(list(dict.fromkeys(groups.tolist())), "Leaving inputs out"):
         blind = replace(examples, features=np.where(groups == group, 0, examples.features))
         predictor = recipe.learner.fit(blind, recipe.seed)
         for arm in study.judged:

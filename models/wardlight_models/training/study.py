@@ -15,8 +15,8 @@ from wardlight_models.cohorts.table import Table
 from wardlight_models.datasets.record import DataSet
 from wardlight_models.history import History
 from wardlight_models.learners.base import NEVER_HELD_OUT, Examples
+from wardlight_models.progress import counted
 from wardlight_models.recipes.schema import Recipe, Source
-from wardlight_models.training.progress import track
 from wardlight_models.training.rows import Flow, Mapper, Tabulator, tabulate
 
 _RECORDS_THAT_FIT_FEATURES = 5000
@@ -107,7 +107,7 @@ def _arm(base: Recipe, source: Source, dataset: DataSet, split: bool, mapper: Ma
     recipe = base.changed(source.changes)
     if [each.name for each in recipe.outcomes] != [each.name for each in base.outcomes]:
         raise InputError(f"Source {source.dataset} must name the same outcomes as its recipe")
-    records = track(dataset.entries(), f"Reading {dataset.title}")
+    records = counted(dataset.entries(), f"Reading {dataset.title}", dataset.count)
     table, flow = tabulate(records, Tabulator(recipe, one_view=source.related), mapper)
     if table is None:
         if source.related:
