@@ -151,6 +151,16 @@ def test_no_known_allergy_is_not_the_same_as_no_record():
     assert not read_back(Chart(ADULT, NOTHING)).denies_allergies
 
 
+def test_a_treatment_charted_late_says_when():
+    late = (
+        Treatment("antimicrobial", "cefepime", T, T, T + 60),
+        Treatment("transfusion", "", T, T, T + 60),
+    )
+    _, *written = write_chart(Chart(ADULT, NOTHING, treatments=late))
+    assert [r["extension"][0]["valueDateTime"] for r in written] == ["2027-01-15T08:01:00Z"] * 2
+    assert independent_faults(written) == []
+
+
 def test_blood_pressure_is_one_panel():
     chart = Chart(ADULT, Measurements.from_rows([("sbp", T, 120), ("dbp", T, 80)]))
     _, panel = write_chart(chart)
