@@ -14,6 +14,7 @@ from wardlight_models.bundle.runtimes import Predictor
 from wardlight_models.cohorts.splits import Folds
 from wardlight_models.features.base import FeatureSet, Matrix
 from wardlight_models.features.catalogue import features_of
+from wardlight_models.learners.signed_line import base_log_odds
 
 Share = Annotated[float, msgspec.Meta(gt=0, le=1)]
 Penalty = Annotated[float, msgspec.Meta(ge=0)]
@@ -47,11 +48,27 @@ class Examples:
     def directions(self) -> NDArray[np.intp]:
         return np.array([feature.direction for feature in features_of(self.feature_sets)])
 
+    def groups(self) -> NDArray[np.intp]:
+        """0 for the recipe's own rows, and a number for each related source, whose rates differ."""
+        return np.where(self.related, self.source + 1, 0)
+
+    def base_log_odds(self) -> Floats:
+        """As (groups, outcomes)."""
+        weights = self.weight * ~np.isnan(self.labels.T)
+        by_outcome = zip(np.nan_to_num(self.labels.T), weights, strict=True)
+        return np.column_stack([base_log_odds(*each, self.groups()) for each in by_outcome])
+
+    def offsets(self) -> Floats:
+        """How far each row's source raises the log-odds of each outcome above the recipe's own."""
+        log_odds = self.base_log_odds()
+        offsets: Floats = (log_odds - log_odds[0])[self.groups()]
+        return offsets
+
     def by_outcome(self) -> Iterator[Self]:
-        """For each outcome alone, the rows that have its label and are not merely related."""
+        """For each outcome alone, the rows that have its label."""
         for output, name in enumerate(self.outcomes):
-            rows = self[~self.related & ~np.isnan(self.labels[:, output])]
-            if not len(rows.labels):
+            rows = self[~np.isnan(self.labels[:, output])]
+            if rows.related.all():
                 raise InputError(f"Too few patients have a label for {name} to fill the folds")
             yield replace(rows, outcomes=(name,), labels=rows.labels[:, [output]])
 

@@ -69,7 +69,7 @@ class XGBoost(Learner, frozen=True, tag="xgboost"):
         used, directions = self._constraints(features_of(rows.feature_sets), rows.outcomes[output])
         features, labels = rows.features, rows.labels[:, output]
         weight = rows.weight * np.where(labels == 1, self.positive_weight, 1)
-        group = np.where(rows.related, rows.source + 1, 0)
+        group = rows.groups()
         intercepts, start = base_log_odds(labels, weight, group), np.zeros(len(labels))
         if line:
             centred = line.centred(features)[:, used]

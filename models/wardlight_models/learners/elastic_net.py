@@ -36,8 +36,7 @@ def fit_elastic(
     """
     rising, falling = np.flatnonzero(directions >= 0), np.flatnonzero(directions <= 0)
     columns, signs = np.append(rising, falling), np.repeat([1, -1], [len(rising), len(falling)])
-    one_group = np.zeros(len(centred), np.intp)
     parts, intercepts = fit_signed(
-        centred[:, columns], rows.labels[:, 0], rows.weight, one_group, signs, l2, l1
+        centred[:, columns], rows.labels[:, 0], rows.weight, rows.groups(), signs, l2, l1
     )
     return np.bincount(columns, parts).astype(np.float64), float(intercepts[0])

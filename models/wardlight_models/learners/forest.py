@@ -21,7 +21,7 @@ class RandomForest(Learner, frozen=True, tag="random_forest"):
     monotone: bool = False
 
     def fit(self, examples: Examples, seed: int) -> Predictor:
-        forests = [self._fit_one(rows, seed) for rows in examples.by_outcome()]
+        forests = [self._fit_one(rows, seed) for rows in examples[~examples.related].by_outcome()]
         return side_by_side(forests, examples.features.shape[1])
 
     def _fit_one(self, rows: Examples, seed: int) -> Forest:

@@ -48,7 +48,7 @@ class LightGBM(Learner, frozen=True, tag="lightgbm"):
             "verbosity": -1,
         }
         boosters = []
-        for rows in examples.by_outcome():
+        for rows in examples[~examples.related].by_outcome():
             labels = rows.labels[:, 0]
             weight = rows.weight * np.where(labels == 1, self.positive_weight, 1)
             data = lightgbm.Dataset(rows.features, labels, weight=weight)

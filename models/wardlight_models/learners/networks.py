@@ -35,7 +35,7 @@ class NeuralLearner(Learner, frozen=True):
     def fit(self, examples: Examples, seed: int) -> Predictor:
         from wardlight_models.learners.neural.fitting import fit_network
 
-        tasks = examples.by_outcome() if self.single_label else [examples[~examples.related]]
+        tasks = examples.by_outcome() if self.single_label else [examples]
         networks = [fit_network(self, rows, seed) for rows in tasks]
         return side_by_side(networks, examples.features.shape[1])
 

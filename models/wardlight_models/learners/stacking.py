@@ -67,7 +67,7 @@ class Stack(Learner, frozen=True, tag="stack"):
 
         weights, intercepts = np.zeros((len(fitted), outputs)), np.zeros(outputs)
         rising = np.ones(len(fitted), np.intp)
-        judged = replace(examples, features=held_out.astype(np.float32))
+        judged = replace(examples, features=held_out.astype(np.float32))[~examples.related]
         for output, one in enumerate(judged.by_outcome()):
             margins = one.features[..., output].astype(np.float64)
             centre = margins.mean(axis=0)

@@ -53,7 +53,7 @@ def fit_network(settings: NeuralLearner, examples: Examples, seed: int) -> Netwo
     expected = net.eval()(rows).detach().numpy()
     if not np.isfinite(expected).all():
         raise InputError("The network's training diverged: lower learner.learning_rate")
-    exported = (_graph(net, rows[:1]), _baseline(examples))
+    exported = (_graph(net, rows[:1]), _baseline(examples[~examples.related]))
     network = TokenNetwork(*exported, net) if isinstance(net, MultimodalNet) else Network(*exported)
     np.testing.assert_allclose(network.margins(rows.numpy()), expected, rtol=1e-3, atol=1e-3)
     return network
@@ -61,10 +61,11 @@ def fit_network(settings: NeuralLearner, examples: Examples, seed: int) -> Netwo
 
 def _train(net: Net, settings: NeuralLearner, examples: Examples) -> None:
     known = ~np.isnan(examples.labels)
-    features, labels, weight = (
+    features, offsets, labels, weight = (
         torch.as_tensor(each, dtype=torch.float32)
         for each in (
             examples.features,
+            examples.offsets(),
             np.nan_to_num(examples.labels),
             known * (examples.weight / examples.weight.mean())[:, None],
         )
@@ -81,6 +82,7 @@ def _train(net: Net, settings: NeuralLearner, examples: Examples) -> None:
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.learning_rate, steps)
     for rows in islice(_batches(len(features), settings.batch), steps):
         margins, by_step = net.supervised(features[rows])
+        margins = margins + offsets[rows, None]
         losses = torch.nn.functional.softplus(margins) - labels[rows, None] * margins
         optimiser.zero_grad()
         torch.autograd.backward((losses * weight[rows, None] * by_step[:, None]).sum() / len(rows))

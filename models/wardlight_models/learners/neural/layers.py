@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from wardlight_models.features.base import FeatureSet, Matrix
 from wardlight_models.learners.base import Examples
-from wardlight_models.learners.signed_line import base_log_odds, bounded_line
+from wardlight_models.learners.signed_line import bounded_line
 
 Columns = NDArray[np.intp]
 
@@ -52,7 +52,5 @@ class Net(nn.Module):
 def output_layer(width: int, examples: Examples) -> nn.Linear:
     """It starts at the base rates, so that no step is spent on learning that events are rare."""
     layer = nn.Linear(width, len(examples.outcomes))
-    for output, labels in enumerate(examples.labels.T):
-        weight, group = examples.weight * (labels == labels), np.zeros(len(labels), np.intp)
-        layer.bias.data[output] = base_log_odds(np.nan_to_num(labels), weight, group)[0]
+    layer.bias.data = torch.as_tensor(examples.base_log_odds()[0], dtype=torch.float32)
     return layer
