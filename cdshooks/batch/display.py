@@ -51,10 +51,16 @@ def _option(option: Option, assessment: Assessment) -> str:
     return f"{name}: {reason}" + (f". Caution: {cautions}" if cautions else "")
 
 
-def show(patients: Sequence[tuple[str, ...]], *, as_table: bool) -> None:
+def terminal() -> Console:
+    """Text stays text, and is seldom wrapped when it goes to a file or a pipe."""
     console = Console(highlight=False, markup=False, emoji=False)
     if not console.is_terminal:
         console.width = 200
+    return console
+
+
+def show(patients: Sequence[tuple[str, ...]], *, as_table: bool) -> None:
+    console = terminal()
     if as_table or len(patients) > _IN_FULL_UP_TO:
         console.print(_ranking(patients))
         console.print("Add --patient ID for one patient's drivers, treatments and gaps.")

@@ -12,6 +12,7 @@ from fhir_mapping.vocabulary.site import load_vocabulary
 if TYPE_CHECKING:
     from cdshooks.advisor import Advisor
     from cdshooks.settings import Settings
+    from wardlight_models.bundle import Bundle
 
 
 @dataclass(frozen=True)
@@ -72,3 +73,13 @@ class Setup:
         from cdshooks.server.ehrs import configured_advisor
 
         return configured_advisor(self.settings)
+
+    def bundle(self, name: str) -> "Bundle":
+        """The model that would be served in a role, or else the one in a folder."""
+        from wardlight_models.bundle import load_bundle
+
+        if name in (models := self.advisor.models):
+            return models[name]
+        if not Path(name).is_dir():
+            raise InputError(f"No model {name}: give a folder, or one of {', '.join(models)}")
+        return load_bundle(Path(name))

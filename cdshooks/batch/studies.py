@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from cdshooks.batch.sources import Sources
 from wardlight_models.datasets.record import DataSet, Pending, Record
 from wardlight_models.recipes import Recipe
 from wardlight_models.sources.labels import Labels
+from wardlight_models.validation.sample import Sample
+from wardlight_models.validation.trial import Trial
 
 
 @contextmanager
@@ -34,3 +36,15 @@ def labelled_datasets(
     yield [replace(each, entries=partial(entries, each)) for each in datasets]
     if absent := labels.unmatched():
         sources.tell(f"Patients of {labels_file} who are not in the records: {absent:,}")
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    trial: Trial
+    sources: Sources
+    labels_file: Path | None = None
+
+    def run(self, *, to_calibrate: bool = False) -> tuple[list[DataSet], Recipe, Sample]:
+        with labelled_datasets(self.sources, self.trial.recipe(), self.labels_file) as datasets:
+            sample = self.trial.sample(datasets, to_calibrate=to_calibrate)
+        return datasets, self.trial.recipe(datasets[0]), sample

@@ -22,7 +22,7 @@ Command = Callable[..., None]
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-def _group(
+def option_group(
     name: str, build: Callable[..., object], keys: str, *options: Callable[[Command], Command]
 ) -> Callable[[Command], Command]:
     """Options whose values, under `keys`, reach the command as one argument made by `build`."""
@@ -77,7 +77,7 @@ def _workers(jobs: int | None, scheduler: str | None) -> "Workers":
     return Workers(jobs, scheduler)
 
 
-setup_options = _group(
+setup_options = option_group(
     "setup",
     _setup,
     "settings_file ehr overlay zone",
@@ -87,7 +87,7 @@ setup_options = _group(
     click.option("--ehr", help="The EHR of the settings whose overlay and zone apply."),
 )
 
-access_options = _group(
+access_options = option_group(
     "credentials",
     _credentials,
     "client_id key key_id token_url scope allow_http",
@@ -102,7 +102,7 @@ access_options = _group(
     click.option("--allow-http", is_flag=True, help="Allow plain HTTP beyond this machine."),
 )
 
-worker_options = _group(
+worker_options = option_group(
     "workers",
     _workers,
     "jobs scheduler",
@@ -110,7 +110,7 @@ worker_options = _group(
     click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster instead."),
 )
 
-source_options = _group(
+source_options = option_group(
     "sources",
     _sources,
     "names ids setup credentials",

@@ -1,0 +1,1 @@
+"""A bundle judged on a site's own patients, and recalibrated to them."""
