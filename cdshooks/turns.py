@@ -1,7 +1,7 @@
 """A worker's calls take turns at the processor.
 
-Threads that compute at the same time hand the interpreter back and forth at random, which
-under load costs a third of the throughput and doubles the slowest answers.
+Threads that compute at the same time hand the interpreter back and forth at random, so
+under load an unlucky call waits far longer than it would in a queue.
 """
 
 import threading
@@ -35,9 +35,11 @@ def waiting() -> Iterator[None]:
     """Lets other calls compute while this one waits for another server."""
     had_turn = _this.has_turn
     end_turn()
-    yield
-    if had_turn:
-        _take()
+    try:
+        yield
+    finally:
+        if had_turn:
+            _take()
 
 
 def _take() -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from flask import Blueprint, Flask, Response, g, request
 
+from cdshooks.addresses import is_loopback
 from cdshooks.advisor import Advisor
 from cdshooks.app.routes import blueprint as smart_app
 from cdshooks.server import logs
@@ -20,7 +21,6 @@ from cdshooks.server.routes import operations, services
 from cdshooks.server.runtime import Runtime, runtime
 from cdshooks.server.upkeep import Upkeep
 from cdshooks.settings import Settings
-from cdshooks.settings.values import is_loopback
 from cdshooks.store import Store
 from cdshooks.store.records import new_call_id
 from fhir_mapping.errors import InputError

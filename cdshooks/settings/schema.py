@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from cdshooks.addresses import is_loopback
 from cdshooks.protocol.response import Indicator
 from cdshooks.settings import values
 from cdshooks.settings.values import AnyCase, BaseUrl, File, OneOrMany, Origins, Text, Url, Zone
@@ -62,7 +63,7 @@ class Server(_Table):
     def _check(self) -> Self:
         if (self.tls_certificate is None) != (self.tls_key is None):
             raise ValueError("tls_certificate and tls_key go together")
-        if self.public_url is None and not values.is_loopback(self.host):
+        if self.public_url is None and not is_loopback(self.host):
             raise ValueError("set public_url, the address that EHRs call, to listen on this host")
         if not values.is_private_in_transit(self.base_url):
             raise ValueError("public_url must start with https://, since calls carry patient data")

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
 from http import HTTPStatus
 from importlib.metadata import version
 
@@ -16,7 +15,7 @@ from cdshooks.server.ehrs import Ehr
 from cdshooks.server.runtime import Runtime
 from cdshooks.store import StoreError
 from cdshooks.store.records import CallRecord, CardRecord, Dismissal, Severity, card_uuid, digest
-from cdshooks.turns import end_turn, waiting
+from cdshooks.turns import end_turn
 from wardlight_models.assessment import Assessment
 from wardlight_models.assessment.summary import summarise
 
@@ -41,8 +40,7 @@ def answer(parts: Runtime, ehr: Ehr, call: HookCall, call_id: str, now: float) -
         version=_VERSION,
     )
     try:
-        with waiting() if call.fhir_server else nullcontext():
-            advice = parts.advisor.advise(call, ehr.site, now)
+        advice = parts.advisor.advise(call, ehr.site, now)
         end_turn()  # what is left is mostly the store's work
         return _shown(parts, advice, record)
     except RefusedError as refusal:

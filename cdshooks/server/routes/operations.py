@@ -6,11 +6,11 @@ from http import HTTPStatus
 from flask import Blueprint, Response, request
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from cdshooks.addresses import is_loopback
 from cdshooks.protocol.errors import RefusedError
 from cdshooks.server.replies import json_reply, unavailable
 from cdshooks.server.routes.openapi import Health, openapi_document
 from cdshooks.server.runtime import runtime
-from cdshooks.settings.values import is_loopback
 from cdshooks.store import StoreError
 
 _SET_BY_PROXIES = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Proto", "X-Real-Ip", "Via")
