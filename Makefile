@@ -1,7 +1,8 @@
 PYTHON ?= python3
+DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: run test lint bench soak
+.PHONY: run test lint bench soak models
 
 run: .venv/.serving
 	@$(BIN)/wardlight demo $(ARGS)
@@ -17,6 +18,9 @@ lint: .venv/.test .venv/.lint .venv/.lightgbm .venv/.networks
 
 bench: .venv/.test
 	$(BIN)/python -m benchmarks $(ARGS)
+
+models: .venv/.train
+	$(BIN)/python -m benchmarks.models $(DATA) --ship
 
 soak: .venv/.test
 	$(BIN)/python -m benchmarks.soak $(ARGS)

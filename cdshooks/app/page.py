@@ -54,7 +54,15 @@ def render_page(site: Site, session: Session, now: float, refresh_url: str | Non
     searches = searches_for(advisor.models, site.vocabulary, span_hours=SPANS_HOURS[-1])
     clock, server = advisor.clock(site, now), advisor.server(session.issuer, session.access_token)
     server.deadline += _FETCH_SECONDS
-    record = gather(session.patient, searches, clock, server, encounter_id=session.encounter)
+    find_moment = advisor.moment_finder(session.patient, site)
+    record = gather(
+        session.patient,
+        searches,
+        clock,
+        server,
+        encounter_id=session.encounter,
+        find_moment=find_moment,
+    )
     if not (patient := record.by_id(Patient).get(session.patient)):
         fault = record.faults.get(Source.PATIENT, "does not know this patient")
         if fault.endswith(f"HTTP {HTTPStatus.UNAUTHORIZED.value}"):

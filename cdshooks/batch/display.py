@@ -10,10 +10,10 @@ from rich.text import Text
 from cdshooks.cards import wording
 from cdshooks.cards.status import headline
 from cdshooks.cards.treatments import options_to_show
+from fhir_mapping.reading.times import timestamp
 from wardlight_models.assessment import Assessment
 from wardlight_models.assessment.risks import drivers
 from wardlight_models.assessment.routing import UNASSESSED
-from wardlight_models.assessment.summary import timestamp
 from wardlight_models.assessment.treatments import Option
 
 _COLOURS = {"info": "blue", "warning": "bold yellow", "critical": "bold red", "": ""}

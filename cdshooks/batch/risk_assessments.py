@@ -12,12 +12,12 @@ from cdshooks.cards.status import headline
 from fhir_mapping.bulk.access import Access
 from fhir_mapping.chart import HOUR, Source
 from fhir_mapping.client.server import FetchError
+from fhir_mapping.reading.times import timestamp
 from fhir_mapping.state import innermost_last
 from fhir_mapping.writing import Resource
 from wardlight_models.assessment import Assessment
 from wardlight_models.assessment.risks import Risk, drivers
 from wardlight_models.assessment.routing import UNASSESSED
-from wardlight_models.assessment.summary import timestamp
 
 _JSON = {"Content-Type": "application/fhir+json", "Prefer": "return=minimal"}
 _STORED = (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.NO_CONTENT)

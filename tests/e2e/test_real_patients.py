@@ -28,7 +28,7 @@ from wardlight_models.training.study import prepare
 MIMIC_FILES = """Organization Location Patient Medication MedicationMix Encounter EncounterED
 EncounterICU ProcedureED ProcedureICU Procedure ObservationVitalSignsED ObservationED Condition
 ConditionED MedicationRequest MedicationAdministration MedicationAdministrationICU""".split()
-LATEST = Policy(fetch_seconds=300, at_latest=True)
+LATEST = Policy(fetch_seconds=120, at_latest=True)
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +76,8 @@ def test_each_patient_with_vital_signs_gets_a_risk_or_a_reason(from_files):
         assert all(
             ("probability" in r) == (r["status"] == "scored") for r in result["risks"].values()
         )
-        assert {r["status"] for r in result["risks"].values()} != {"outside_population"}
+        is_scored = "scored" in {r["status"] for r in result["risks"].values()}
+        assert is_scored or result["route"] == "organ_support" or len(result["score_points"]) < 4
     emergency = [result for result in seen if result["setting"] == "emergency"]
     assert len(emergency) == 47
     assert sum(result["risks"]["triage"]["status"] == "scored" for result in emergency) >= 44

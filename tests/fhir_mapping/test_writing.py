@@ -158,6 +158,8 @@ def test_a_treatment_charted_late_says_when():
     )
     _, *written = write_chart(Chart(ADULT, NOTHING, treatments=late))
     assert [r["extension"][0]["valueDateTime"] for r in written] == ["2027-01-15T08:01:00Z"] * 2
+    again = read_back(Chart(ADULT, NOTHING, treatments=late))
+    assert [treatment.known for treatment in again.treatments] == [T + 60] * 2
     assert independent_faults(written) == []
 
 

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from fhir_mapping.errors import InputError
+from tests.support.extras import or_skip
 from tests.support.ward import IDLE_WORD, RISKY_CODE, WARNING_WORD, synthetic_hospital
 from wardlight_models.bundle import load_bundle, save_bundle
 from wardlight_models.bundle.folder import CARD
@@ -33,7 +34,8 @@ TOKENS = [
     {"kind": "lab_tokens", "concepts": ["lactate", "sodium", "crp"], "length": 4},
     {"kind": "note_tokens", "length": 8, "buckets": 64},
 ]
-QUICK = {"epochs": 6, "learning_rate": 0.02, "units": 8}
+QUICK = {"epochs": 6, "least_batches": 10, "learning_rate": 0.02, "units": 8}
+QUICK |= {"batch": 128, "dropout": 0.2, "weight_decay": 0.1}
 LEARNERS = {
     "elastic net": {"kind": "elastic_net"},
     "random forest": {"kind": "random_forest", "trees": 30, "column_share": 0.3},
@@ -67,12 +69,15 @@ def prepared(with_tokens):
     changes = {"outcomes": outcomes, "comparators": [], "calibration": "sigmoid"}
     if not with_tokens:
         changes |= {"features": FEATURES, "learner": LEARNERS["elastic net"]}
-    return prepare(load_recipe("multimodal").changed({"features": TOKENS} | changes), [hospital()])
+    recipe = load_recipe("multimodal").changed({"features": TOKENS, "ablate": False} | changes)
+    return prepare(or_skip(recipe), [hospital()])
 
 
 def study_of(name, **changes):
     study = prepared(name.startswith("multimodal"))
-    return replace(study, recipe=study.recipe.changed({"learner": LEARNERS[name]} | changes))
+    return replace(
+        study, recipe=or_skip(study.recipe.changed({"learner": LEARNERS[name]} | changes))
+    )
 
 
 def held_out(study):

@@ -41,6 +41,24 @@ class TokenEffect(msgspec.Struct, frozen=True):
     effect: float
 
 
+class Alerting(msgspec.Struct, frozen=True):
+    """One threshold. `lead_hours` holds the quartiles over the events that were `caught`."""
+
+    dataset: str
+    name: str
+    sensitivity: float
+    ppv: float | None
+    events: int
+    caught: int
+    lead_hours: tuple[float, ...]
+
+    def cells(self) -> tuple[object, ...]:
+        cost = (f"{self.ppv:.1%}", f"{1 / self.ppv:.1f}") if self.ppv else ("", "")
+        lead = "{1:.0f} ({0:.0f} to {2:.0f})".format(*self.lead_hours) if self.caught else ""
+        caught = f"{self.caught} of {self.events}"
+        return self.dataset, self.name, f"{self.sensitivity:.0%}", *cost, caught, lead
+
+
 class Section(NamedTuple):
     title: str
     words: str
@@ -54,8 +72,18 @@ class Learning(msgspec.Struct, frozen=True, omit_defaults=True):
     tokens: tuple[TokenEffect, ...] = ()
     # For each input, its mean contribution in each hour before the event, the last hour first.
     over_time: dict[str, tuple[float | None, ...]] = msgspec.field(default_factory=dict)
+    alerting: tuple[Alerting, ...] = ()
 
     def sections(self) -> Iterator[Section]:
+        if self.alerting:
+            costs = ("Sensitivity", "PPV", "Number needed to evaluate")
+            yield Section(
+                "Lead time and workload",
+                "Sensitivity and PPV count test rows. Lead time runs from the start of an unbroken "
+                "alert to the event, and is given as median and quartiles.",
+                ("Data", "Alert", *costs, "Events caught", "Lead time, h"),
+                [each.cells() for each in self.alerting],
+            )
         if search := self.search:
             yield Section(
                 "Tuning",

@@ -14,10 +14,10 @@ class RandomForest(Learner, frozen=True, tag="random_forest"):
     """Each tree sees `row_share` of the rows, and each split `column_share` of the features."""
 
     trees: Count = 200
-    depth: Count = 10
-    min_leaf_rows: Count = 20
+    depth: Count = 14
+    min_leaf_rows: Count = 8
     row_share: Share = 0.63
-    column_share: Share = 0.15
+    column_share: Share = 0.1
     monotone: bool = False
 
     def fit(self, examples: Examples, seed: int) -> Predictor:

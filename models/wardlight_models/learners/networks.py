@@ -16,14 +16,16 @@ _BelowOne = Annotated[float, Meta(ge=0, lt=1)]
 
 
 class NeuralLearner(Learner, frozen=True):
-    """`epochs` may be a fraction. The learning rate rises to `learning_rate` and falls to nothing.
+    """Training lasts `epochs`, which may be a fraction, or on a small set `least_batches`.
 
-    With `single_label`, each outcome gets a network of its own.
+    The learning rate rises to `learning_rate` and then falls to nothing. With `single_label`, each
+    outcome gets a network of its own.
     """
 
     units: Count = 32
     dropout: _BelowOne = 0.2
     epochs: Annotated[float, Meta(gt=0)] = 5.0
+    least_batches: Annotated[int, Meta(ge=10)] = 150
     batch: Count = 128
     learning_rate: Share = 0.003
     weight_decay: Penalty = 0.1

@@ -26,6 +26,7 @@ from wardlight_models.features.base import Matrix
 from wardlight_models.features.catalogue import features_of
 from wardlight_models.features.tokens import TokenShares
 from wardlight_models.learners.stacking import Stack
+from wardlight_models.training.lead_times import lead_times
 from wardlight_models.training.study import Study
 
 _ROWS_ATTRIBUTED = 2000
@@ -48,7 +49,9 @@ def learning(study: Study, predictor: Predictor, search: Search | None) -> Learn
             contests += _contests(dataset, table, outcomes, [*learner.parts, STACK], margins)
     tokens = _token_effects(predictor, [table for _, table in tests], outcomes)
     over_time = _over_time(study, predictor, Table.joined(table for _, table in tests))
-    return Learning(search, tuple(contests), tuple(tokens), over_time)
+    timed = study.judged if study.recipe.lead_times else []
+    alerting = tuple(row for arm in timed for row in lead_times(arm, predictor))
+    return Learning(search, tuple(contests), tuple(tokens), over_time, alerting)
 
 
 def _over_time(

@@ -28,7 +28,6 @@ _NETS: dict[type[NeuralLearner], Callable[[Any, Examples], Net]] = {
     LSTM: LSTMNet,
     Multimodal: MultimodalNet,
 }
-_LEAST_STEPS = 10
 _CHECKED_ROWS = 64
 
 
@@ -70,7 +69,7 @@ def _train(net: Net, settings: NeuralLearner, examples: Examples) -> None:
             known * (examples.weight / examples.weight.mean())[:, None],
         )
     )
-    steps = max(ceil(settings.epochs * len(features) / settings.batch), _LEAST_STEPS)
+    steps = max(ceil(settings.epochs * len(features) / settings.batch), settings.least_batches)
     decayed, others = (
         [p for p in net.parameters() if (p.ndim > 1) is is_matrix] for is_matrix in (True, False)
     )
