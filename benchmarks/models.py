@@ -5,11 +5,13 @@ python -m benchmarks.models DATA_FOLDER [--out trained] [--ship] [--keep]
 
 import argparse
 import re
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from benchmarks import learners
 from wardlight_models.bundle import load_bundle, save_bundle, shipped_folders
 from wardlight_models.cohorts.comparators import COMPARATORS
 from wardlight_models.datasets.catalogue import find_datasets
@@ -217,6 +219,14 @@ def papers(results: Results) -> str:
     )
 
 
+def rewrite(page: Path, tables: Iterable[Callable[[Results], str]], results: Results) -> None:
+    for table in tables:
+        made = table(results)
+        between = rf"(?<=<!-- {table.__name__} -->\n).*?(?=<!-- end -->)"
+        page.write_text(re.sub(between, f"{made}\n", page.read_text(), count=1, flags=re.DOTALL))
+    print(f"Rewrote the tables of {page}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the open data sets")
@@ -225,11 +235,8 @@ def main() -> None:
     parser.add_argument("--keep", action="store_true", help="reuse bundles that are already there")
     arguments = parser.parse_args()
     results = Results(arguments.data, arguments.out, ship=arguments.ship, keep=arguments.keep)
-    for table in (goals, false_alarms, calibration, treatments, papers):
-        made = table(results)
-        between = rf"(?<=<!-- {table.__name__} -->\n).*?(?=<!-- end -->)"
-        PAGE.write_text(re.sub(between, f"{made}\n", PAGE.read_text(), count=1, flags=re.DOTALL))
-    print(f"Rewrote the tables of {PAGE}")
+    rewrite(PAGE, (goals, false_alarms, calibration, treatments, papers), results)
+    rewrite(learners.PAGE, learners.TABLES, results)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Every learner, on a synthetic hospital whose signal is known."""
 
+import os
+import subprocess
 import sys
 from dataclasses import replace
 from functools import cache
@@ -206,6 +208,16 @@ def test_retraining_with_another_learner_leaves_no_old_weights(tmp_path):
     bundle = save_bundle(train(study_of("LightGBM")), tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == set(bundle.manifest.files)
     assert "lightgbm" in bundle.manifest.libraries
+
+
+def test_telemetry_is_off_before_onnx_runtime_is_imported(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text(
+        "import os\nprint(os.environ['ORT_DISABLE_TELEMETRY'])\n"
+        "def disable_telemetry_events(): print('disabled')"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "ORT_DISABLE_TELEMETRY": "0"}
+    command = [sys.executable, "-c", "import wardlight_models.bundle.network"]
+    assert subprocess.check_output(command, env=environment, text=True).split() == ["1", "disabled"]
 
 
 def test_a_missing_extra_is_named_in_one_line(tmp_path, monkeypatch):

@@ -74,6 +74,7 @@ class Recipe(Data, frozen=True, kw_only=True):
     thresholds: dict[str, Rule] = msgspec.field(default_factory=dict)
     min_events: Annotated[int, Meta(ge=2)] = 25
     ablate: bool = False
+    lead_times: bool = False
     explain_hours: Annotated[int, Meta(ge=0, le=48)] = 0
     cross_validate: bool = False
     seed: Annotated[int, Meta(ge=0)] = 0

@@ -30,6 +30,9 @@ _GROUPS = {
     Source.CONDITIONS: "problem list",
     Source.ADMINISTRATIONS: "medication administrations",
     Source.PRESCRIPTIONS: "orders",
+    "prior_stays": "earlier stays",
+    "prior_icu_stays": "earlier stays",
+    "hour_of_stay": "time in hospital",
 }
 
 
@@ -72,7 +75,7 @@ def may_suggest(study: Study, risks: list[Floats], column: int) -> bool:
 
 def _group(source: Input) -> str:
     kind = CONCEPTS[source.concepts[0]].kind if source.concepts else source.source or source.key
-    return _GROUPS.get(kind, str(kind))
+    return _GROUPS.get(source.key) or _GROUPS.get(kind, str(kind))
 
 
 def ablations(study: Study, outputs: list[Output]) -> Iterator[Result]:
@@ -85,9 +88,8 @@ def ablations(study: Study, outputs: list[Output]) -> Iterator[Result]:
         for arm in study.judged:
             if not len(table := arm.table[arm.test & (arm.table.view == 0)]):
                 continue
-            risk = calibrated(
-                outputs, predictor.margins(np.where(groups == group, 0, table.features))
-            )
+            margins = predictor.margins(np.where(groups == group, 0, table.features))
+            risk = calibrated(outputs, margins, table.in_emergency)
             for column, output in enumerate(outputs):
                 found = figures(table, risk[:, column], column)
                 yield Result(arm.dataset.name, output.name, "test", "without", group, found)
