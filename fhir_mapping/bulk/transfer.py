@@ -1,8 +1,8 @@
 """The requests of a long export, which wait out a busy server and renew their token."""
 
-import time
 from collections.abc import Collection, Mapping
 from http import HTTPStatus
+from time import sleep
 from urllib.parse import urljoin, urlsplit
 
 import requests
@@ -31,7 +31,7 @@ def pause(attempt: int, response: requests.Response | None = None) -> None:
             seconds = min(max(Retry().parse_retry_after(asked), _SHORTEST_PAUSE), _LONGEST_PAUSE)
         except InvalidHeader:
             seconds = max(seconds, 1)
-    time.sleep(seconds)
+    sleep(seconds)
 
 
 class Transfer:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fhir_mapping.bulk.parcels import Parcels
 from fhir_mapping.vocabulary.site import Vocabulary
-from wardlight_models.sources.timeline import Event, Timeline, name_of
+from wardlight_models.sources.timeline import ARTERIAL, SPECIMEN, Event, Timeline, name_of
 
 CHUNK_ROWS = 200_000
 SUBJECT = "subject_id"
@@ -49,6 +49,7 @@ class Timelines:
             code
             for code, *more in names.itertuples(index=False)
             if code.startswith("LAB//")
+            and not code.startswith((SPECIMEN, *ARTERIAL))
             and not self._vocabulary.measures.find(
                 *name_of(code, *(m if isinstance(m, str) else None for m in more)).coded,
                 in_lab=False,

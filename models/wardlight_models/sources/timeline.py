@@ -21,7 +21,10 @@ from fhir_mapping.vocabulary.tables import SYSTEMS
 from fhir_mapping.vocabulary.terms import Coded
 
 _VOCABULARIES = {"LOINC": "loinc", "SNOMED": "snomed", "RXNORM": "rxnorm"}
-_VOCABULARIES |= {"ICD10CM": "icd10", "ICD10": "icd10", "ICD9CM": "icd9"}
+_VOCABULARIES |= {"ICD10CM": "icd10", "ICD10": "icd10", "ICD9CM": "icd9", "WARDLIGHT": "concept"}
+# MIMIC-IV gives arterial and venous gases the same codes, and the specimen in a row of its own.
+SPECIMEN = "LAB//52033"
+ARTERIAL = {"LAB//50820": "ph_arterial", "LAB//50818": "paco2", "LAB//50821": "pao2"}
 _STANDARD_CODE = re.compile(r"(\w+)//?([^/]+)(?://(.+))?")
 _MIMIC_ITEM = re.compile(
     r"(?:LAB|SUBJECT_FLUID_OUTPUT|INFUSION_START|PROCEDURE//START)//(\d+)(?://(.+))?"
@@ -111,6 +114,7 @@ class Timeline(NamedTuple):
         events = msgspec.json.decode(self.parcel.json, type=list[Event])
         events.sort(key=lambda event: event.time or "")
         _close_spans(events)
+        _name_arterial_gases(events)
         clinical = (r for event in events for r in _resources(event, self.vocabulary))
         resources = [*_encounters(events), *clinical]
         for number, resource in enumerate(resources):
@@ -130,6 +134,15 @@ def _close_spans(events: list[Event]) -> None:
             key = _BEGUN_BY.get(event.kind) or event.code.replace("END//", "START//", 1)
             if begun[key]:
                 begun[key].popleft().end = event.time
+
+
+def _name_arterial_gases(events: list[Event]) -> None:
+    specimens = [event for event in events if event.code.startswith(SPECIMEN)]
+    arterial = {event.time for event in specimens if (event.text or "").startswith("ART")}
+    arterial -= {event.time for event in specimens if not (event.text or "").startswith("ART")}
+    for event in events if arterial else ():
+        if event.time in arterial and (concept := ARTERIAL.get(event.code[: len(SPECIMEN)])):
+            event.parents = f"WARDLIGHT/{concept}"
 
 
 def _patient(patient_id: str, events: list[Event]) -> fhir.Patient:

@@ -10,7 +10,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from wardlight_models.validation.findings import Attribute, Cut, Findings, Influence, Performance
 
@@ -80,8 +80,8 @@ def _label(axes: Axes, x: str, y: str, *, percent: str = "xy") -> None:
     axes.set(xlabel=x, ylabel=y)
     for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
         if name in percent:
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-            axis.set_major_formatter(PercentFormatter(1))
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+            axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     if axes.get_legend_handles_labels()[0]:
         axes.legend()
 

@@ -26,8 +26,8 @@ def _number(value: float | None, form: str = ",") -> str:
 def _interval(found: Estimate | None, form: str) -> Markup:
     if found is None or not isfinite(found.low):
         return escape(_number(found and found.value, form))  # type: ignore[arg-type]
-    texts = (_number(each, form) for each in (found.value, found.low, found.high))
-    return Markup("{} <small>{} to {}</small>").format(*texts)
+    value, low, high = (_number(each, form) for each in (found.value, found.low, found.high))
+    return Markup("{} <small>{} to {}</small>").format(value, low.rstrip("%"), high.rstrip("%"))
 
 
 def render(findings: Findings) -> str:

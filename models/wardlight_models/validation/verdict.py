@@ -1,6 +1,6 @@
 """From figures to a verdict, by rules that the report states."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from wardlight_models.evaluation.figures import SMALLEST_CELL, Figures
 from wardlight_models.evaluation.metrics import Estimate
@@ -17,7 +17,7 @@ _MOST_NAMED = 4
 
 def ratio_grade(ratio: Estimate) -> Grade:
     """A ratio whose interval takes in 1 may be chance, and is never graded worse than caution."""
-    if not (ratio.value < 1 / WARNS_FROM or ratio.value > WARNS_FROM):
+    if 1 / WARNS_FROM <= ratio.value <= WARNS_FROM:
         return "good"
     is_grave = not 1 / GRAVE_FROM <= ratio.value <= GRAVE_FROM
     return "bad" if is_grave and _is_sure(ratio) else "caution"
@@ -39,7 +39,8 @@ def verdict(
         return Verdict("too few events", "bad", headline, advice, [_inputs(inputs)])
     ranking, bedside = _ranking(found.figures, development), _against_bedside(found)
     calibration, evidence = _calibration(found.figures), _evidence(found.figures)
-    checks = [ranking, bedside, calibration, _fairness(found), _inputs(inputs), evidence]
+    fitted = [calibration, *_threshold(found, development)]
+    checks = [ranking, bedside, *fitted, _fairness(found), _inputs(inputs), evidence]
     if "bad" in (ranking.grade, bedside.grade):
         advice = (
             "It is not shown to rank these patients well enough, and recalibration cannot mend "
@@ -47,11 +48,11 @@ def verdict(
             "train on your own records."
         )
         return Verdict("do not use", "bad", "Do not use this model here", advice, checks)
-    if calibration.grade == "bad":
+    if any(check.grade == "bad" for check in fitted):
         advice = (
-            "It ranks these patients usefully, but its percentages are wrong for them. "
-            "`wardlight calibrate` refits the percentages and the thresholds."
-        )
+            "It ranks these patients usefully, but its percentages or thresholds do not fit them. "
+            "`wardlight calibrate` refits both."
+        ) + " It will need more patients than these." * (evidence.grade != "good")
         return Verdict("recalibrate", "caution", "Recalibrate before use", advice, checks)
     if "caution" in (bedside.grade, calibration.grade, evidence.grade):
         advice = "Nothing rules it out, but these records do not settle it. Validate on more."
@@ -90,6 +91,24 @@ def _calibration(found: Figures) -> Check:
     grade: Grade = "bad" if any(map(_is_sure, off)) else "caution" if off else "good"
     text = f"{ratio.value:.2f} events happened for each one predicted; the slope is {slope:.2f}."
     return Check("Calibration", grade, text)
+
+
+def _threshold(found: Performance, development: Figures | None) -> Iterator[Check]:
+    """Good ranking and calibration can hide a threshold that misses far more than it promised."""
+    alarm = found.alarms[0]
+    points = development.points.values() if development else ()
+    for promised in [point for point in points if point.threshold == alarm.threshold][:1]:
+        grade: Grade = "good"
+        if alarm.sensitivity.high * WARNS_FROM < promised.sensitivity:
+            grade = "bad"
+        elif alarm.flag_rate.low > promised.alert_rate * GRAVE_FROM:
+            grade = "caution"
+        text = (
+            f"At “{alarm.name.lower()}”, sensitivity is {alarm.sensitivity.value:.0%} with "
+            f"{alarm.flag_rate.value:.1%} flagged, against {promised.sensitivity:.0%} with "
+            f"{promised.alert_rate:.1%} where it was developed."
+        )
+        yield Check("Threshold", grade, text)
 
 
 def _fairness(found: Performance) -> Check:
