@@ -124,7 +124,9 @@ def test_held_out_stays_get_the_probability_of_the_training_matrix(shared):
     picked = np.random.default_rng(0).choice(len(expected), 150, replace=False)
     for row in picked:
         chart = charts[rows.patient[row]]
-        wards = tuple(replace(e, setting=Setting.WARD, placements=()) for e in chart.encounters)
+        wards = tuple(
+            replace(e, setting=Setting.WARD, placements=(), end=np.inf) for e in chart.encounters
+        )
         resources = write_chart(replace(chart, encounters=wards))
         patient = resources[0]["id"]
         call = hook_call(patient_id=patient, prefetch=prefetch_of(resources, patient))

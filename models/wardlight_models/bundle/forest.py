@@ -27,7 +27,8 @@ class Forest:
         shares = self.votes.contributions(matrix, output)
         vote, rise = self.votes.margins(matrix), shares.sum(axis=1, keepdims=True)
         rise[np.abs(rise) < 1e-9] = 1e-9
-        return shares * (_log_odds(vote) - _log_odds(vote - rise)) / rise
+        stretch: Floats = (_log_odds(vote) - _log_odds(vote - rise)) / rise
+        return shares * stretch
 
     def files(self) -> dict[str, bytes]:
         return self.votes.files()

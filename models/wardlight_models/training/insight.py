@@ -45,7 +45,8 @@ def learning(study: Study, predictor: Predictor, search: Search | None) -> Learn
     contests: list[Contest] = []
     if isinstance(learner, Stack) and isinstance(predictor, Blend):
         for dataset, table in (test for test in tests if len(test[1])):
-            margins = [each.margins(table.features) for each in (*predictor.parts, predictor)]
+            margins = [part.margins(table.features) for part in predictor.parts]
+            margins.append(predictor.margins(table.features))
             contests += _contests(dataset, table, outcomes, [*learner.parts, STACK], margins)
     tokens = _token_effects(predictor, [table for _, table in tests], outcomes)
     over_time = _over_time(study, predictor, Table.joined(table for _, table in tests))

@@ -70,14 +70,12 @@ def _train(net: Net, settings: NeuralLearner, examples: Examples) -> None:
         )
     )
     steps = max(ceil(settings.epochs * len(features) / settings.batch), settings.least_batches)
-    decayed, others = (
-        [p for p in net.parameters() if (p.ndim > 1) is is_matrix] for is_matrix in (True, False)
-    )
-    optimiser = torch.optim.AdamW(
-        [{"params": decayed}, {"params": others, "weight_decay": 0.0}],
-        weight_decay=settings.weight_decay,
-        fused=True,
-    )
+    # Biases are not decayed: the last layer's hold the base rates.
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in net.parameters() if p.ndim > 1]},
+        {"params": [p for p in net.parameters() if p.ndim == 1], "weight_decay": 0.0},
+    ]
+    optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.learning_rate, steps)
     for rows in islice(_batches(len(features), settings.batch), steps):
         margins, by_step = net.supervised(features[rows])

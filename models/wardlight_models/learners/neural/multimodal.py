@@ -99,7 +99,7 @@ class MultimodalNet(Net):
 
         np.random.seed(0)  # Captum draws from NumPy's global generator
         batches = []
-        for rows in torch.as_tensor(matrix).split(_ROWS_AT_ONCE):
+        for rows in torch.split(torch.as_tensor(matrix), _ROWS_AT_ONCE):
             numbers, embedded = self._read(rows)
             shares = GradientShap(self._margins).attribute(
                 tuple(each.detach().requires_grad_() for each in embedded),
