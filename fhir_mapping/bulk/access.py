@@ -96,6 +96,14 @@ class Access:
         """For when the server has withdrawn a token before its time."""
         self._renew_at = 0.0
 
+    def ask_for_all_types(self) -> bool:
+        """Some servers guard an export's own URLs by `system/*`. Returns whether that is new."""
+        if self._credentials.scope or not self._credentials.key_file or "*" in self._reads:
+            return False
+        self._reads = {"*": None}
+        self.forget_token()
+        return True
+
     def _ask_for_token(self, key_file: Path) -> _Grant:
         from fhir_mapping.bulk.signing import SigningKey  # cryptography is slow to import
 

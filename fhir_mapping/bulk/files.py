@@ -6,6 +6,7 @@ from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from io import BufferedIOBase
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -66,10 +67,11 @@ class FhirFiles:
                     holds_fhir[file.resolve()] = self._read_file(file, advance)
             others = [file for file in files if not holds_fhir[file.resolve()]]
             if len(others) == len(files):
-                raise InputError(f"{path} holds no FHIR: it is empty, cut short or not JSON")
-            # An empty file is how some servers export a type of which they hold nothing.
-            for file in (file for file in others if not _is_blank(file)):
-                if set(_NAMED_AS_NDJSON) & {suffix.lower() for suffix in file.suffixes}:
+                raise InputError(f"{path} holds no FHIR as UTF-8 JSON, or is cut short")
+            # A server may export a type as an empty file, and a client may add its own log.
+            for file, line in filter(itemgetter(1), ((f, _first_line(f)) for f in others)):
+                is_named = set(_NAMED_AS_NDJSON) & {suffix.lower() for suffix in file.suffixes}
+                if is_named and not _is_json(line):
                     raise InputError(f"{file} holds no FHIR: it is damaged or not NDJSON")
                 self.notes.append(f"{file} is not FHIR JSON, and was passed over")
         if unowned := self._sorter.unowned:
@@ -97,9 +99,9 @@ class FhirFiles:
         return good > 0
 
 
-def _is_blank(path: Path) -> bool:
+def _first_line(path: Path) -> bytes:
     with _opened(path) as (_, stream):
-        return not stream.read(_BLOCK).removeprefix(BOM_UTF8).strip()
+        return stream.read(_BLOCK).removeprefix(BOM_UTF8).strip().partition(b"\n")[0]
 
 
 @contextmanager
@@ -121,10 +123,10 @@ def _documents(path: Path, advance: Callable[[int], None]) -> Iterator[tuple[int
         if text.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
             raise InputError(f"{path} is UTF-16 text; save it as UTF-8")
         first_line, line_end, _ = text.lstrip().partition(b"\n")
-        if first_line.startswith((b"{", b"[")) and not (line_end and _is_json(first_line)):
+        is_array = first_line.startswith(b"[")
+        if is_array or (first_line.startswith(b"{") and not (line_end and _is_json(first_line))):
             text += stream.read(MOST_BYTES)
             if _is_json(text):
-                is_array = first_line.startswith(b"[")
                 yield 0, [bytes(r) for r in decode(text, type=list[Raw])] if is_array else [text]
                 text = b""
         count = position = 0

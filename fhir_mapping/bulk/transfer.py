@@ -63,6 +63,9 @@ class Transfer:
                 continue
             if response.status_code == HTTPStatus.UNAUTHORIZED and with_token and not attempt:
                 self._access.forget_token()
+            elif response.status_code == HTTPStatus.FORBIDDEN and with_token:
+                if not self._access.ask_for_all_types():
+                    return response
             elif response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
                 pause(attempt, response)
             elif response.status_code in _PASSING and (failures := failures + 1) < ATTEMPTS:

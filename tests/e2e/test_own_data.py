@@ -32,7 +32,7 @@ def new_key(path):
 
 @pytest.fixture(scope="module")
 def ehr(fhir_executable, tmp_path_factory):
-    """Three inpatients and others who are not; 45 past stays, all with a move to the ICU or none."""
+    """Three inpatients and others who are not, and 45 past stays."""
     folder = tmp_path_factory.mktemp("ehr")
     key = new_key(folder / "client.key")
     client = {"client_id": "cds", "public_key_path": str(key.with_suffix(".pub"))}

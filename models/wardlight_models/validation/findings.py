@@ -196,6 +196,7 @@ class Findings(Struct, kw_only=True):
     verdict: Verdict
     charts: int
     flow: list[Step]
+    events_not_recorded: list[str]
     development: Figures | None
     performance: Performance | None
     other_outcomes: list[OtherOutcome]

@@ -9,6 +9,7 @@ import numpy as np
 from fhir_mapping.errors import InputError
 from wardlight_models.assessment.urgency import CutOffs
 from wardlight_models.bundle import Bundle
+from wardlight_models.cohorts.events import EVENTS
 from wardlight_models.cohorts.population import INCLUDED, Cohort
 from wardlight_models.evaluation.figures import Figures, figures
 from wardlight_models.evaluation.record import evaluation_of
@@ -65,6 +66,8 @@ def judge(
     found = rows and performance(_scored(bundle, recipe, rows, column, rivals, cut_offs))
     measured, development = list(inputs(bundle, sample, column)), _own(bundle, recipe, column)
     days = [_day(pick(rows.table.time)) for pick in (np.min, np.max)] if rows and found else []
+    events = [name for name in recipe.outcomes[column].events if name in EVENTS]
+    absent = [name for name in events if not sample.recorded[name]]
     unread: Counter[str] = Counter()
     for omission, count in sample.omissions.items():
         unread[omission.reason.value] += count
@@ -85,9 +88,10 @@ def judge(
         cohort=_cohort_words(recipe.cohort),
         first_day=min(days, default=None),
         last_day=max(days, default=None),
-        verdict=verdict(found, development, measured),
+        verdict=verdict(found, development, measured, absent),
         charts=sample.flow.total(),
         flow=steps(sample),
+        events_not_recorded=absent,
         development=development,
         performance=found,
         other_outcomes=[

@@ -13,6 +13,7 @@ import pandas as pd
 from fhir_mapping.chart import Omission
 from fhir_mapping.measurements import Flags, Floats
 from wardlight_models.bundle import Bundle
+from wardlight_models.cohorts.events import EVENTS
 from wardlight_models.cohorts.population import INCLUDED
 from wardlight_models.cohorts.table import Table
 from wardlight_models.datasets.record import DataSet, Pending, Record, in_batches, opened
@@ -61,11 +62,15 @@ def _order(table: Table) -> np.typing.NDArray[np.intp]:
 
 @dataclass(frozen=True)
 class Sample:
-    """`charted` counts the charts, in the cohort or not, that hold each concept, by its index."""
+    """`charted` counts the charts, in the cohort or not, that hold each concept, by its index.
+
+    `recorded` counts those that hold each kind of event.
+    """
 
     rows: Rows | None = None
     flow: Flow = field(default_factory=Counter)
     charted: Counter[int] = field(default_factory=Counter)
+    recorded: Counter[str] = field(default_factory=Counter)
     omissions: Counter[Omission] = field(default_factory=Counter)
 
     @classmethod
@@ -75,6 +80,7 @@ class Sample:
             rows += [part.rows] if part.rows else []
             whole.flow.update(part.flow)
             whole.charted.update(part.charted)
+            whole.recorded.update(part.recorded)
             whole.omissions.update(part.omissions)
         return replace(whole, rows=Rows.joined(rows) if rows else None)
 
@@ -91,6 +97,7 @@ class Sample:
 class _Sampler:
     def __init__(self, recipe: Recipe, bundles: Sequence[Bundle]) -> None:
         self._bundles = bundles
+        self._events = {name for each in recipe.outcomes for name in each.events if name in EVENTS}
         self._tabulators = [
             Tabulator(msgspec.structs.replace(recipe, features=each.manifest.feature_sets))
             for each in bundles
@@ -100,7 +107,11 @@ class _Sampler:
         records = [opened(each) for each in batch]
         table, flow = self._tabulators[0](records)
         sample = Sample(self._rows(table, records) if table else None, flow)
-        for chart in (record.chart for record in records):
+        for record in records:
+            chart, given = record.chart, record.events
+            sample.recorded.update(
+                name for name in self._events if any(given.get(name, EVENTS[name](chart)))
+            )
             sample.charted.update(np.unique(chart.measurements.concept).tolist())
             sample.omissions.update(chart.omissions)
         return sample

@@ -28,19 +28,23 @@ def _is_sure(ratio: Estimate) -> bool:
 
 
 def verdict(
-    found: Performance | None, development: Figures | None, inputs: Sequence[Input]
+    found: Performance | None,
+    development: Figures | None,
+    inputs: Sequence[Input],
+    events_not_recorded: Sequence[str] = (),
 ) -> Verdict:
+    gaps = [_inputs(inputs), *_outcome(events_not_recorded)]
     if found is None:
         advice = (
             f"A result needs at least {SMALLEST_CELL} patients with the outcome and as many "
             "without. The cohort's flow and the inputs below show what these records lack."
         )
         headline = "Too few events to judge this model"
-        return Verdict("too few events", "bad", headline, advice, [_inputs(inputs)])
+        return Verdict("too few events", "bad", headline, advice, gaps)
     ranking, bedside = _ranking(found.figures, development), _against_bedside(found)
     calibration, evidence = _calibration(found.figures), _evidence(found.figures)
     fitted = [calibration, *_threshold(found, development)]
-    checks = [ranking, bedside, *fitted, _fairness(found), _inputs(inputs), evidence]
+    checks = [ranking, bedside, *fitted, _fairness(found), *gaps, evidence]
     if "bad" in (ranking.grade, bedside.grade):
         advice = (
             "It is not shown to rank these patients well enough, and recalibration cannot mend "
@@ -137,6 +141,13 @@ def _inputs(inputs: Sequence[Input]) -> Check:
     ]
     fine = "All are charted here, and none is known to differ much from training."
     return Check("Inputs", "caution" if faults else "good", " ".join(faults) or fine)
+
+
+def _outcome(absent: Sequence[str]) -> Iterator[Check]:
+    if absent:
+        kinds = _some([name.replace("_", " ") for name in absent])
+        text = f"No chart records: {kinds}. Unless labels stand in, those events go uncounted."
+        yield Check("Outcome", "caution", text)
 
 
 def _evidence(found: Figures) -> Check:

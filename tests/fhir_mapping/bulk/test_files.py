@@ -55,7 +55,7 @@ def clean(tmp_path_factory):
         gzip.compress(b"\n".join(LINES[::-1])),
         json.dumps(transaction(RESOURCES)).encode(),
         BOM_UTF8 + json.dumps(searchset(RESOURCES), indent=2).replace("\n", "\r\n").encode(),
-        json.dumps(RESOURCES, indent=1).encode(),
+        json.dumps(RESOURCES).encode() + b"\n",
         b"\n".join(json.dumps(searchset([each])).encode() for each in RESOURCES),
     ],
     ids="crlf blanks joined gzip bundle pretty array bundles".split(),
@@ -74,10 +74,11 @@ def test_shuffled_files_larger_than_memory_give_the_same_charts(clean, tmp_path,
     (tmp_path / "b.ndjson").write_bytes(gzip.compress(b"\n".join(lines[1::2])))
     (tmp_path / "Flag.ndjson").touch()
     (tmp_path / "README").write_text("An export")
+    (tmp_path / "log.ndjson").write_text('{"eventId": "kickoff"}\n')
     charts, notes = read(tmp_path, tmp_path / "b.ndjson", parcels=Parcels(held_bytes=2000))
     assert content(charts) == clean
     assert [note.rpartition("/")[2] for note in notes] == [
-        "README is not FHIR JSON, and was passed over"
+        f"{name} is not FHIR JSON, and was passed over" for name in ("README", "log.ndjson")
     ]
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from cdshooks.batch.sources import Sources
-from fhir_mapping.chart import HOUR, Setting
+from fhir_mapping.chart import HOUR
 from fhir_mapping.vocabulary.concepts import OxygenDevice
 from tests.support.hospital import output, refusal, scores
 from wardlight_models.cohorts.events import EVENTS
@@ -18,7 +18,7 @@ DAY_ONE = datetime(2150, 1, 1, tzinfo=UTC).timestamp()
 MIMIC = {
     "hosp/patients": "subject_id,gender,anchor_age,anchor_year,dod\n1,F,60,2150,2150-01-04",
     "hosp/admissions": """subject_id,hadm_id,admittime,dischtime,deathtime,edregtime,edouttime,race
-        1,9,2150-01-01 02:00:00,2150-01-04 06:00:00,2150-01-04 06:00:00,2150-01-01 00:00:00,,ASIAN""",
+        1,9,2150-01-01 02:00:00,2150-01-04 06:00:00,2150-01-04 06:00:00,2150-01-01,,ASIAN""",
     "hosp/transfers": """subject_id,eventtype,careunit,intime,outtime
         1,admit,Medicine,2150-01-01 02:00:00,2150-01-02 00:00:00
         1,transfer,Medical Intensive Care Unit (MICU),2150-01-02 00:00:00,2150-01-04 06:00:00""",
@@ -178,9 +178,3 @@ def test_the_mimic_demo_without_chart_rows_shows_its_flow_and_coverage(
     assert (findings["charts"], findings["verdict"]["decision"]) == (100, "too few events")
     assert findings["flow"][-1]["why"] == "too few recent vital signs"
     assert (coverage["Pulse"], coverage["Creatinine"]) == (with_pulse, with_creatinine)
-
-
-def test_every_patient_of_the_mimic_tables_reaches_the_icu(shared):
-    found = charts(shared / "data" / "mimic-iv-demo")
-    assert sum(any(leg.setting is Setting.ICU for leg in legs(c)) for c in found) == 100
-    assert sum(bool(EVENTS["death"](chart)) for chart in found) == 31

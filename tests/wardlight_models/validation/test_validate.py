@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,9 +13,12 @@ from wardlight_models.bundle import load_bundle, load_models
 from wardlight_models.cohorts.events import EVENTS
 from wardlight_models.datasets.record import DataSet, Record
 from wardlight_models.parallel import Workers
+from wardlight_models.validation.cuts import Patients
+from wardlight_models.validation.groups import attributes
 from wardlight_models.validation.trial import Trial, is_judged
 
 PATIENTS, EVENT = 320, "unplanned_icu_transfer"
+OUTCOME = f'outcomes=[{{name="deterioration", label="ICU transfer", events={{{EVENT}=8}}}}]'
 SITE = "St <b>Elsewhere</b>"
 
 
@@ -31,14 +35,14 @@ def validate(source, page, *options):
 @pytest.fixture(scope="module")
 def report(records, tmp_path_factory):
     page = tmp_path_factory.mktemp("report") / "report.html"
-    return validate(records, page, "--event", EVENT, "--against", "arrest")
+    return validate(records, page, "--set", OUTCOME, "--against", "arrest")
 
 
 @pytest.fixture(scope="module")
 def rows():
     """The labels and risks of the same patients, read without FHIR."""
     charts = [Record(synthetic_chart(number)) for number in range(PATIENTS)]
-    trial = Trial(load_models()["deterioration"], events=[EVENT], workers=Workers(1))
+    trial = Trial(load_models()["deterioration"], settings=[OUTCOME], workers=Workers(1))
     found = trial.sample([DataSet("", "", lambda: charts)]).rows
     risk = trial.bundle.manifest.outputs[0].calibration.apply(found.margins[:, 0])
     return found.table, found.table.labels[:, 0], risk
@@ -47,30 +51,33 @@ def rows():
 @pytest.fixture(scope="module")
 def calibrated(records, tmp_path_factory):
     folder = tmp_path_factory.mktemp("calibrated") / "bundle"
-    options = ("--event", EVENT, "--sensitivity", 0.6, "--set", "min_events=15", "--jobs", 1)
+    options = ("--set", OUTCOME, "--sensitivity", 0.6, "--set", "min_events=15", "--jobs", 1)
     output("calibrate", records, "--site", "St Elsewhere", "--out", folder, *options)
     return folder
 
 
 def test_the_figures_agree_with_scikit_learn(report, rows):
     found, (_, labels, risk) = report[2]["performance"], rows
-    alarm, cut = found["alarms"][0], found["every_percent"][3]
-    flagged, from_3 = risk >= alarm["threshold"], risk >= 0.03
+    alarm = next(each for each in found["alarms"] if each["name"] == "Flags 5%")
+    percent = round(100 * np.quantile(risk, 0.9))
+    cut = found["every_percent"][percent]
+    flagged, over = risk >= alarm["threshold"], risk >= percent / 100
     pairs = [
         (found["figures"]["auroc"]["value"], metrics.roc_auc_score(labels, risk)),
         (found["figures"]["auprc"]["value"], metrics.average_precision_score(labels, risk)),
         (found["figures"]["brier"]["value"], metrics.brier_score_loss(labels, risk)),
         (alarm["sensitivity"]["value"], metrics.recall_score(labels, flagged)),
         (alarm["ppv"]["value"], metrics.precision_score(labels, flagged)),
-        (cut["accuracy"], metrics.accuracy_score(labels, from_3)),
-        (cut["npv"], metrics.precision_score(labels, from_3, pos_label=0)),
-        (cut["f_half"], metrics.fbeta_score(labels, from_3, beta=0.5)),
-        (cut["f2"], metrics.fbeta_score(labels, from_3, beta=2)),
-        (cut["likelihood_ratio"], metrics.class_likelihood_ratios(labels, from_3)[0]),
+        (cut["accuracy"], metrics.accuracy_score(labels, over)),
+        (cut["npv"], metrics.precision_score(labels, over, pos_label=0)),
+        (cut["f_half"], metrics.fbeta_score(labels, over, beta=0.5)),
+        (cut["f2"], metrics.fbeta_score(labels, over, beta=2)),
+        (cut["likelihood_ratio"], metrics.class_likelihood_ratios(labels, over)[0]),
     ]
     np.testing.assert_allclose(*zip(*pairs, strict=True), atol=2e-5)
-    (_, false), (_, true) = metrics.confusion_matrix(labels, from_3)
-    assert cut["net_benefit"] == pytest.approx((true - false * 3 / 97) / len(risk), abs=1e-6)
+    (_, false), (_, true) = metrics.confusion_matrix(labels, over)
+    odds = percent / (100 - percent)
+    assert cut["net_benefit"] == pytest.approx((true - false * odds) / len(risk), abs=1e-6)
 
 
 def test_the_page_stands_alone_gives_its_verdict_first_and_names_no_patient(report):
@@ -85,12 +92,14 @@ def test_the_page_stands_alone_gives_its_verdict_first_and_names_no_patient(repo
     assert (scores[:2], scores[-1]) == (["Model", "NEWS2"], "cardiac-arrest")
 
 
-def test_small_groups_are_hidden(report):
-    attributes = {each["name"]: each for each in report[2]["performance"]["attributes"]}
-    assert attributes["Age"]["hidden"] >= 1
-    assert [group["name"] for group in attributes["Sex"]["groups"]] == ["female", "male"]
-    counts = [group["events"] for each in attributes.values() for group in each["groups"]]
-    assert all(count is None or count >= 11 for count in counts)
+def test_a_small_group_is_hidden_and_cannot_be_worked_out(rows):
+    table, labels, risk = rows
+    rare = sorted(set(table.person[labels == 1]))[:10]
+    race = np.where(np.isin(table.person, rare), "rare", np.where(table.age < 45, "some", "most"))
+    table = replace(table, race=race.astype(object))
+    *_, found = attributes(table, Patients(table, labels), risk, risk > 0.02, np.array([0.1]))
+    assert (found.name, found.hidden) == ("Race", 1)
+    assert [(g.name, g.events is None) for g in found.groups] == [("most", False), ("some", True)]
 
 
 def test_a_labels_sheet_replaces_the_outcomes_of_the_record(records, report, tmp_path):
@@ -101,7 +110,8 @@ def test_a_labels_sheet_replaces_the_outcomes_of_the_record(records, report, tmp
         for time in EVENTS[EVENT](chart)
     ]
     (sheet := tmp_path / "labels.csv").write_text("\n".join(["patient,time", *lines]))
-    *_, labelled = validate(records, tmp_path / "a.html", "--event", "cpr", "--labels", sheet)
+    options = ("--set", OUTCOME.replace(EVENT, "cpr"), "--labels", sheet)
+    *_, labelled = validate(records, tmp_path / "a.html", *options)
     assert labelled["performance"]["figures"] == report[2]["performance"]["figures"]
 
 
@@ -115,12 +125,14 @@ def test_with_too_few_events_the_flow_and_coverage_still_show(tmp_path):
     coverage = {each["label"]: each["charts"] for each in findings["inputs"]}
     assert (coverage["Pulse"], coverage["Creatinine"]) == (1, 0)
     assert "never charted" in page
+    *_, findings = validate(records, tmp_path / "a.html", "--event", "cpr", "--event", EVENT)
+    assert findings["events_not_recorded"] == ["cpr"]
     options = ("--site", "A", "--out", tmp_path / "bundle")
     assert "needs 25 with the outcome" in refusal("calibrate", records, *options)
     assert not (tmp_path / "bundle").exists()
 
 
-def test_calibration_is_fitted_to_one_half_and_judged_on_the_other(calibrated, rows, report):
+def test_calibration_is_fitted_to_one_half_and_judged_on_the_other(calibrated, rows):
     table, labels, before = rows
     old = load_models()["deterioration"].manifest.outputs[0].calibration
     manifest = load_bundle(calibrated).manifest
@@ -132,9 +144,8 @@ def test_calibration_is_fitted_to_one_half_and_judged_on_the_other(calibrated, r
     assert manifest.validation.patients == len(set(table.person[judged]))
     after = json.loads((calibrated / "validation.json").read_text())["performance"]["figures"]
     assert after["rows"] == judged.sum()
-    uncalibrated = report[2]["performance"]["figures"]
     assert after["observed_to_expected"]["low"] < 1 < after["observed_to_expected"]["high"]
-    assert uncalibrated["observed_to_expected"]["low"] > 1
+    assert after["brier"]["value"] < metrics.brier_score_loss(labels[judged], before[judged])
 
 
 def test_the_calibrated_bundle_is_served_and_says_who_validated_it(calibrated, tmp_path):
@@ -142,14 +153,13 @@ def test_the_calibrated_bundle_is_served_and_says_who_validated_it(calibrated, t
     check = load_bundle(calibrated).manifest.validation
     detail = server.cards("septic-shock")[0]["detail"]
     assert f"Validated at St Elsewhere on {check.date}, on {check.patients} patients" in detail
-    assert "unplanned ICU transfer" in detail
+    assert "ICU transfer within 8 h" in detail
     assert "St Elsewhere" in output("models", "--settings", tmp_path / "wardlight.toml")
     assert "calibration only" in output("models", "deterioration", calibrated)
 
 
 def test_a_model_is_not_judged_on_patients_that_it_met(records, calibrated, tmp_path):
-    outcome = f'outcomes=[{{name="a", label="a", events={{{EVENT}=24}}}}]'
-    options = ("--set", outcome, "--set", "sources=[]", "--set", 'views=["as charted"]')
+    options = ("--set", OUTCOME, "--set", "sources=[]", "--set", 'views=["as charted"]')
     options += ("--set", "ablate=false", "--set", "cross_validate=false", "--jobs", 1)
     output("train", "deterioration", "--data", records, "--out", tmp_path / "own", *options)
     *_, findings = validate(records, tmp_path / "a.html", "--model", tmp_path / "own")
