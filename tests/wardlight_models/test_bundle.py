@@ -8,8 +8,9 @@ import msgspec
 import numpy as np
 import pytest
 
+from fhir_mapping.chart import Note, Setting
 from fhir_mapping.errors import InputError
-from tests.support.charts import at, chart, rounds
+from tests.support.charts import START, at, chart, rounds, visit
 from wardlight_models.bundle import Bundle, load_bundle, load_models, save_bundle, shipped_folders
 from wardlight_models.bundle.trees import Trees
 from wardlight_models.history import History
@@ -43,6 +44,24 @@ def test_contributions_add_up_to_the_change_in_log_odds(role):
     risk = bundle.predict(HISTORY)[:, output]
     explained = np.diff(bundle.explain(HISTORY, output).sum(axis=1))
     assert explained == pytest.approx(np.diff(np.log(risk / (1 - risk))), abs=1e-4)
+
+
+def test_a_bundle_calibrates_by_place_as_its_manifest_says():
+    bundle = load_bundle(shipped_folders()["treatments"])
+    visits = (visit(Setting.EMERGENCY, 0, 3), visit(Setting.WARD, 3, 9))
+    history = History(chart(rounds([0]), encounters=visits), at([1, 5]))
+    margins = bundle.predictor.margins(bundle.matrix(history))[:, 0]
+    calibration = bundle.manifest.outputs[0].calibration
+    expected = [calibration.emergency.apply(margins[0]), calibration.apply(margins[1])]
+    assert bundle.predict(history)[:, 0] == pytest.approx(expected)
+
+
+def test_an_absent_complaint_is_not_present():
+    bundle = load_bundle(shipped_folders()["triage"])
+    history = History(chart(rounds([0]), complaints=(Note("fever", START, START),)), at(0))
+    present = bundle.present(bundle.matrix(history))[0]
+    keys = {each.key for each, has in zip(bundle.inputs, present, strict=True) if has}
+    assert {key for key in keys if ":" in key} == {"complaint:fever"}
 
 
 def test_the_abnormal_inputs_are_the_drivers(folder):

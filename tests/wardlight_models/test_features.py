@@ -196,7 +196,7 @@ def test_problems_and_complaints_count_from_when_they_are_known():
         {"kind": "complaints", "groups": ["wheeze"]},
     )
     found = [list(values(person, hour, *entries).values()) for hour in (4.5, 5, 60)]
-    assert found == [[0, 0], [1, 1], [1, 0]]
+    np.testing.assert_array_equal(found, [[0, np.nan], [1, 1], [1, np.nan]])
 
 
 @pytest.mark.parametrize(

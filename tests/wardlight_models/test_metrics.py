@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from wardlight_models.bundle.manifest import logistic
 from wardlight_models.evaluation import metrics
-from wardlight_models.evaluation.calibration import distribution, fit_calibration
+from wardlight_models.evaluation.calibration import distribution, fit_by_place, fit_calibration
 from wardlight_models.evaluation.thresholds import Rule, point
 
 RANDOM = np.random.default_rng(1)
@@ -48,6 +48,13 @@ def test_calibration_repairs_an_overconfident_model(method):
     repaired = fit_calibration(MARGIN, LABELS, method).apply(MARGIN)
     assert metrics.calibration_slope(repaired, LABELS)(np.ones(4000)) == pytest.approx(1, abs=0.1)
     assert repaired.mean() == pytest.approx(LABELS.mean(), rel=0.01)
+
+
+def test_each_place_gets_its_own_line():
+    in_emergency = np.arange(8000) >= 4000
+    margins, labels = np.append(MARGIN, 3 * MARGIN + 2), np.tile(LABELS, 2)
+    risk = fit_by_place(margins, labels, in_emergency).apply(margins, in_emergency)
+    np.testing.assert_allclose(risk[:4000], risk[4000:], rtol=1e-3)
 
 
 def test_calibration_never_turns_a_model_upside_down():

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from fhir_mapping.chart import Source
-from fhir_mapping.measurements import Floats
+from fhir_mapping.measurements import Flags, Floats
 from wardlight_models.features.catalogue import AnyFeatureSet
 
 FORMAT_VERSION = 1
@@ -16,18 +16,25 @@ class Data(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A part of a manifest or a recipe. A misspelt key is an error, not a silent default."""
 
 
-class Calibration(Data, frozen=True):
-    """From a learner's log-odds to a probability: a line, or isotonic steps where given."""
+class Calibration(Data, frozen=True, omit_defaults=True):
+    """From a learner's log-odds to a probability: a line, or isotonic steps where given.
+
+    A model that knows the place may have another line for the `emergency` department.
+    """
 
     slope: float = 1.0
     intercept: float = 0.0
     margins: tuple[float, ...] = ()
     probabilities: tuple[float, ...] = ()
+    emergency: "Calibration | None" = None
 
-    def apply(self, margins: Floats) -> Floats:
+    def apply(self, margins: Floats, in_emergency: Flags | bool = False) -> Floats:
         if self.margins:
             return np.interp(margins, self.margins, self.probabilities)
-        return logistic(self.slope * margins + self.intercept)
+        risk = logistic(self.slope * margins + self.intercept)
+        return (
+            np.where(in_emergency, self.emergency.apply(margins), risk) if self.emergency else risk
+        )
 
 
 def logistic(margins: Floats) -> Floats:

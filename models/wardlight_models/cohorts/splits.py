@@ -51,7 +51,7 @@ class Split(Data, frozen=True):
         if self.test_from:
             return times >= datetime.combine(self.test_from, time(), UTC).timestamp()
         if self.by == "time":
-            return times > np.quantile(times, 1 - self.test_share)
+            return times > float(np.quantile(times, 1 - self.test_share))
         return self._lots(site, person) < self.test_share
 
     def fold(self, site: Names, person: Names) -> Folds:
@@ -65,4 +65,5 @@ class Split(Data, frozen=True):
 def apart_from(held_out: Flags, person: Names) -> Flags:
     """The rows of patients who have no held-out row."""
     codes, distinct = pd.factorize(person)
-    return np.bincount(codes[held_out], minlength=len(distinct))[codes] == 0
+    apart: Flags = np.bincount(codes[held_out], minlength=len(distinct))[codes] == 0
+    return apart

@@ -35,7 +35,8 @@ def _without_medications(chart: Chart) -> Chart:
 
 def _without_history(chart: Chart) -> Chart:
     visits = tuple(replace(visit, by_ambulance=None) for visit in chart.encounters)
-    return replace(chart, problems=(), complaints=(), encounters=visits)
+    unavailable = {**chart.sources, Source.CONDITIONS: Availability.UNAVAILABLE}
+    return replace(chart, problems=(), complaints=(), encounters=visits, sources=unavailable)
 
 
 def _vitals_only(chart: Chart) -> Chart:

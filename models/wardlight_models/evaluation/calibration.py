@@ -13,6 +13,7 @@ from wardlight_models.evaluation.thresholds import Rule
 
 # A model that validation finds useless comes out nearly flat, but is never turned upside down.
 _LEAST_SLOPE = 0.01
+_EVENTS_FOR_A_LINE = 50
 _NEVER_CERTAIN = 1e-4
 
 
@@ -32,6 +33,17 @@ def fit_calibration(
         return Calibration(slope, float(line.intercept_[0]))
     log_odds = np.log(labels.mean() / (1 - labels.mean()))
     return Calibration(_LEAST_SLOPE, float(log_odds - _LEAST_SLOPE * margins.mean()))
+
+
+def fit_by_place(margins: Floats, labels: Floats, in_emergency: Flags) -> Calibration:
+    """A line for the emergency department and one for elsewhere, if both have events enough."""
+    places = (~in_emergency, in_emergency)
+    if any(
+        min(labels[rows].sum(), (1 - labels[rows]).sum()) < _EVENTS_FOR_A_LINE for rows in places
+    ):
+        return fit_calibration(margins, labels)
+    elsewhere, emergency = (fit_calibration(margins[rows], labels[rows]) for rows in places)
+    return Calibration(elsewhere.slope, elsewhere.intercept, emergency=emergency)
 
 
 def fit_thresholds(

@@ -139,4 +139,5 @@ class VitalsForAge(FeatureSet, frozen=True, tag="vitals_for_age"):
         age = history.states.age
         typical = np.column_stack([np.interp(age, _YEARS, values) for values in _TYPICAL.values()])
         change = history.last(tuple(_TYPICAL), LOOK_BACK_HOURS) / typical - 1
-        return np.fmax(np.concatenate([change, -change], axis=1), 0)
+        distances: Floats = np.fmax(np.concatenate([change, -change], axis=1), 0)
+        return distances

@@ -45,7 +45,7 @@ def complaint_groups(complaint: Note) -> frozenset[str]:
 
 
 class Complaints(FeatureSet, frozen=True, tag="complaints"):
-    """Whether a recent complaint falls in each group. Without `groups`, all of them."""
+    """Whether a recent complaint falls in each group, or NaN without one. No `groups` means all."""
 
     groups: tuple[str, ...] = ()
     within_hours: float = 48.0
@@ -71,11 +71,12 @@ class Complaints(FeatureSet, frozen=True, tag="complaints"):
 
     def compute(self, history: History) -> Floats:
         times, groups = history.times, self._groups()
-        present = np.zeros((len(times), len(groups)))
+        present = np.full((len(times), len(groups)), np.nan)
         for complaint in history.chart.complaints:
             since, until = max(complaint.known, complaint.time), complaint.time
             recent = (times >= since) & (times <= until + self.within_hours * HOUR)
             if recent.any():
+                present[recent] = np.fmax(present[recent], 0)
                 for group in complaint_groups(complaint).intersection(groups):
                     present[recent, groups.index(group)] = 1
         return present

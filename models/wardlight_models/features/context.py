@@ -11,6 +11,8 @@ from fhir_mapping.vocabulary.concepts import TREATMENTS
 from wardlight_models.features.base import Feature, FeatureSet, Input, check_problem_groups
 from wardlight_models.history import History
 
+IN_EMERGENCY = "in_emergency"
+
 
 def _words(name: str) -> str:
     return name.upper() if name in ("copd", "hiv") else name.replace("_", " ").capitalize()
@@ -43,7 +45,7 @@ class Place(FeatureSet, frozen=True, tag="place"):
 
     def features(self) -> list[Feature]:
         place = Input("emergency", "In the emergency department", source=Source.ENCOUNTERS)
-        return [Feature("in_emergency", place)]
+        return [Feature(IN_EMERGENCY, place)]
 
     def compute(self, history: History) -> Floats:
         in_emergency: Floats = (history.states.setting == Setting.EMERGENCY).astype(float)
@@ -67,7 +69,7 @@ class Ambulance(FeatureSet, frozen=True, tag="ambulance"):
 
 
 class Problems(FeatureSet, frozen=True, tag="problems"):
-    """Whether the problem list holds each of these groups of `problems.csv`."""
+    """Whether the problem list holds each of these groups of `problems.csv`; NaN if unread."""
 
     groups: tuple[str, ...]
 
@@ -82,7 +84,8 @@ class Problems(FeatureSet, frozen=True, tag="problems"):
 
     def compute(self, history: History) -> Floats:
         times = history.times
-        present = np.zeros((len(times), len(self.groups)))
+        absent = 0.0 if history.chart.has_all_of(Source.CONDITIONS) else np.nan
+        present = np.full((len(times), len(self.groups)), absent)
         for problem in history.chart.problems:
             for group in problem.groups.intersection(self.groups):
                 listed = (times >= problem.known) & (times < problem.end)

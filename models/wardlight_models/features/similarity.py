@@ -17,7 +17,8 @@ _OF_HOURS: tuple[Statistic, ...] = ("mean", "min", "max", "sd")
 def _cosines(vectors: Floats) -> Floats:
     """Between all pairs along the middle axis; 0 for a vector that is all zeros."""
     unit = vectors / np.maximum(np.sqrt((vectors**2).sum(axis=-1, keepdims=True)), 1e-9)
-    return unit @ unit.transpose(0, 2, 1)
+    cosines: Floats = unit @ unit.transpose(0, 2, 1)
+    return cosines
 
 
 class Similarity(OfConcepts, frozen=True, tag="similarity"):

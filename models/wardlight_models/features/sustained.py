@@ -43,7 +43,7 @@ class Sustained(Sided, frozen=True, tag="sustained"):
 
     @cached_property
     def _edges(self) -> Floats:
-        return (1.0 - np.array([0, *self.hours]))[:, None] * HOUR
+        return np.array([[(1 - hours) * HOUR] for hours in (0, *self.hours)])
 
     def compute(self, history: History) -> Floats:
         rows, times = history.chart.measurements, history.times

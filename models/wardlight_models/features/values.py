@@ -119,7 +119,9 @@ def summarise(values: Floats, windows: Iterable[int], statistics: Iterable[Stati
 
 
 class Bedside(FeatureSet, frozen=True, tag="bedside"):
-    """NEWS2 and the shock index."""
+    """NEWS2, or with `vitals_only` the points of its five vital signs, and the shock index."""
+
+    vitals_only: bool = False
 
     def features(self) -> list[Feature]:
         return [
@@ -128,11 +130,12 @@ class Bedside(FeatureSet, frozen=True, tag="bedside"):
         ]
 
     def look_back_hours(self) -> float:
-        return SPO2_SCALE_HOURS
+        return LOOK_BACK_HOURS if self.vitals_only else SPO2_SCALE_HOURS
 
     def compute(self, history: History) -> Floats:
         pulse, pressure = history.last(("heart_rate", "sbp"), LOOK_BACK_HOURS).T
-        return np.column_stack([news2(history).total, pulse / np.maximum(pressure, 1)])
+        points = NEWS2_VITALS.read(history) if self.vitals_only else news2(history).points
+        return np.column_stack([np.nansum(points, axis=1), pulse / np.maximum(pressure, 1)])
 
 
 def decile_edges(rows: Iterable[Floats]) -> tuple[tuple[float, ...], ...]:

@@ -72,7 +72,7 @@ class XGBoost(Learner, frozen=True, tag="xgboost"):
         group = rows.groups()
         intercepts, start = base_log_odds(labels, weight, group), np.zeros(len(labels))
         if line:
-            centred = line.centred(features)[:, used]
+            centred = Line(*(part[used] for part in line)).centred(features[:, used])
             slopes, intercepts = fit_signed(
                 centred, labels, weight, group, directions[used], self.line_l2
             )

@@ -5,7 +5,13 @@ import numpy as np
 from fhir_mapping.errors import InputError
 from fhir_mapping.measurements import Flags, Floats
 from wardlight_models.bundle.manifest import Output
-from wardlight_models.evaluation.calibration import distribution, fit_calibration, fit_thresholds
+from wardlight_models.evaluation.calibration import (
+    distribution,
+    fit_by_place,
+    fit_calibration,
+    fit_thresholds,
+)
+from wardlight_models.features.context import Place
 from wardlight_models.progress import counted
 from wardlight_models.training.study import Study
 
@@ -39,8 +45,11 @@ def fit_outputs(
         known = ~np.isnan(pooled[:, column] + all_labels[:, column])
         known &= np.concatenate(rows) if rows else True
         margin, labels = pooled[known, column], all_labels[known, column]
-        calibration = fit_calibration(margin, labels, recipe.calibration)
-        risk = calibration.apply(margin)
+        if recipe.calibration == "sigmoid" and Place() in recipe.features:
+            calibration = fit_by_place(margin, labels, in_emergency[known])
+        else:
+            calibration = fit_calibration(margin, labels, recipe.calibration)
+        risk = calibration.apply(margin, in_emergency[known])
         outputs.append(
             Output(
                 outcome.name,
@@ -55,8 +64,9 @@ def fit_outputs(
     return outputs
 
 
-def calibrated(outputs: list[Output], margins: Floats) -> Floats:
-    return np.column_stack([out.calibration.apply(margins[:, i]) for i, out in enumerate(outputs)])
+def calibrated(outputs: list[Output], margins: Floats, in_emergency: Flags) -> Floats:
+    columns = zip(outputs, margins.T, strict=True)
+    return np.column_stack([out.calibration.apply(each, in_emergency) for out, each in columns])
 
 
 def cross_validated_risks(study: Study) -> list[Floats]:
@@ -66,6 +76,6 @@ def cross_validated_risks(study: Study) -> list[Floats]:
     for fold in np.unique(np.concatenate([arm.fold for arm in study.judged])):
         inside = [arm.fold == fold for arm in study.judged]
         outputs = fit_outputs(study, margins, [~rows for rows in inside])
-        for risk, margin, rows in zip(risks, margins, inside, strict=True):
-            risk[rows] = calibrated(outputs, margin[rows])
+        for arm, risk, margin, rows in zip(study.judged, risks, margins, inside, strict=True):
+            risk[rows] = calibrated(outputs, margin[rows], arm.table.in_emergency[rows])
     return risks

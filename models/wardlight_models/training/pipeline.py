@@ -44,10 +44,11 @@ def train(study: Study) -> Bundle:
     examples = study.examples()
     predictor = recipe.learner.fit(examples, recipe.seed)
 
+    risks = []
     for arm, margin in zip(study.judged, margins, strict=True):
         if arm.test.any():
             margin[arm.test] = predictor.margins(arm.table.features[arm.test])
-    risks = [calibrated(outputs, margin) for margin in margins]
+        risks.append(calibrated(outputs, margin, arm.table.in_emergency))
     results: list[Result] = []
     for arm, risk in zip(study.judged, risks, strict=True):
         results += judging.results(arm, arm.test, risk, outputs, "test")
