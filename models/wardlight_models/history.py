@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fhir_mapping.chart import HOUR, Chart
 from fhir_mapping.measurements import Floats
@@ -14,7 +14,14 @@ from fhir_mapping.vocabulary.concepts import CONCEPTS
 # Entries of one round of observations are often stamped a few minutes apart.
 SAME_ROUND_HOURS = 5 / 60
 
-_ALL_CONCEPTS = np.arange(len(CONCEPTS))
+_MICROSECOND_BITS = 56
+_FURTHEST_SECONDS = 2 ** (_MICROSECOND_BITS - 1) // 10**6
+
+
+def _keys(concepts: NDArray[np.intp], times: Floats) -> NDArray[np.int64]:
+    """One number that sorts by concept and then by time, so that one search serves all concepts."""
+    bounded = np.minimum(np.maximum(times, -_FURTHEST_SECONDS), _FURTHEST_SECONDS)
+    return (concepts << _MICROSECOND_BITS) + (bounded * 1e6).astype(np.int64)
 
 
 class History:
@@ -27,15 +34,18 @@ class History:
         self.chart = chart
         self.times: Floats = np.asarray(times, np.float64).reshape(-1)
         rows = chart.measurements
-        # Complex numbers sort by real and then imaginary part: here, by concept and then time.
-        arrivals = rows.concept + 1j * rows.known
+        charted = np.flatnonzero(np.bincount(rows.concept))[:, None]
+        arrivals = _keys(rows.concept, rows.known)
         by_arrival = arrivals.argsort(kind="stable")
-        newest_so_far = np.append(-1, np.maximum.accumulate(by_arrival))
-        asked = _ALL_CONCEPTS + 1j * self.times[:, None]
-        row = newest_so_far[arrivals[by_arrival].searchsorted(asked, "right")]
-        row[np.append(rows.concept, -1)[row] != _ALL_CONCEPTS] = -1
-        self.latest: Floats = np.append(rows.value, np.nan)[row]
-        self.latest_time: Floats = np.append(rows.time, np.nan)[row]
+        # Rows are in order of measurement, so the highest row yet to arrive is the newest value.
+        newest_so_far = np.maximum.accumulate(by_arrival)
+        arrived = arrivals[by_arrival].searchsorted(_keys(charted, self.times), "right")
+        row = newest_so_far[arrived - 1]
+        is_known = (arrived > 0) & (rows.concept[row] == charted)
+        latest = np.full((2, len(CONCEPTS), len(self.times)), np.nan)
+        latest[:, charted[:, 0]] = np.where(is_known, (rows.value[row], rows.time[row]), np.nan)
+        self.latest: Floats = latest[0].T
+        self.latest_time: Floats = latest[1].T
         self.hours_old: Floats = (self.times[:, None] - self.latest_time) / HOUR
 
     @cached_property
