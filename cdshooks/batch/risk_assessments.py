@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from http import HTTPStatus
-from math import isfinite
 from uuid import NAMESPACE_URL, uuid5
 
 import msgspec
@@ -32,8 +31,9 @@ def risk_assessments(assessment: Assessment) -> Iterator[Resource]:
     if assessment.route in UNASSESSED or not chart.has_all_of(Source.PATIENT):
         return
     name = f"wardlight:{chart.patient.id}:{int(facts.as_of // HOUR)}"
+    risks = assessment.risks.values()
     visits = [e for e in innermost_last(chart) if e.start <= facts.as_of <= e.end]
-    versions = (f"{r.bundle.manifest.name} {r.bundle.manifest.version}" for r in _risks(assessment))
+    versions = (f"{r.bundle.manifest.name} {r.bundle.manifest.version}" for r in risks)
     notes = [f"{headline(assessment)}.", *wording.gaps(assessment)]
     resource = {
         "resourceType": "RiskAssessment",
@@ -42,15 +42,11 @@ def risk_assessments(assessment: Assessment) -> Iterator[Resource]:
         "method": {"text": ", ".join(["Wardlight", *versions])},
         "subject": {"reference": f"Patient/{chart.patient.id}"},
         "encounter": visits and {"reference": f"Encounter/{visits[-1].id}"},
-        "occurrenceDateTime": isfinite(facts.as_of) and timestamp(facts.as_of),
-        "prediction": [_prediction(risk, assessment) for risk in _risks(assessment)],
+        "occurrenceDateTime": timestamp(facts.as_of),
+        "prediction": [_prediction(risk, assessment) for risk in risks],
         "note": [{"text": " ".join(notes)}],
     }
     yield {key: value for key, value in resource.items() if value}
-
-
-def _risks(assessment: Assessment) -> list[Risk]:
-    return list(assessment.risks.values())
 
 
 def _prediction(risk: Risk, assessment: Assessment) -> Resource:

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import chain
 from threading import Thread
 from typing import Any, TypeVar
@@ -75,7 +75,8 @@ def _on_cores(
         os.environ.setdefault(name, "1")
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _follow_parent)
     try:
-        yield from _in_order(partial(pool.submit, _run, pickle.dumps(work)), batches, jobs + 2)
+        packed = pickle.dumps(work)
+        yield from _in_order(lambda batch: pool.submit(_run, packed, batch), batches, jobs + 2)
     except BrokenExecutor:
         raise InputError("A worker was killed, perhaps for memory; try fewer --jobs") from None
     finally:

@@ -62,6 +62,9 @@ def command(
         findings = judge(
             result.bundle, recipe, result.judged, site=site, sources=titles, outcome=outcome
         )
+    if findings.verdict.decision == "do not use" and len(bundle.manifest.outputs) == 1:
+        failed = " ".join(check.text for check in findings.verdict.checks if check.grade == "bad")
+        raise InputError(f"Not calibrated, since that would mark it as validated. {failed}")
     manifest = save_bundle(result.bundle, folder).manifest
     write_report(findings, folder / _REPORT)
     for name in (output.name for output in manifest.outputs):

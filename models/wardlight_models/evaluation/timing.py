@@ -12,7 +12,8 @@ def new_alerts(table: Table, flagged: Flags, every_hours: float = 1.0) -> Flags:
     follows = (table.patient[1:] == table.patient[:-1]) & (
         np.diff(table.time) < 1.5 * every_hours * HOUR
     )
-    return flagged & ~np.append(False, follows & flagged[:-1])
+    firsts: Flags = flagged & ~np.append(False, follows & flagged[:-1])
+    return firsts
 
 
 def lead_hours(table: Table, flagged: Flags, output: int = 0, every_hours: float = 1.0) -> Floats:

@@ -58,7 +58,7 @@ class Timelines:
         return events[~(events["code"].isin(unmapped) & events.duplicated([SUBJECT, "code"]))]
 
 
-def _iso(column: "pd.Series[object]", suffix: str) -> "pd.Series[str]":
+def _iso(column: "pd.Series[str]", suffix: str) -> "pd.Series[str]":
     times = pd.to_datetime(column, format="ISO8601")
     if times.dt.tz is not None:
         times, suffix = times.dt.tz_convert(None), "Z"

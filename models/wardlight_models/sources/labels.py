@@ -133,7 +133,8 @@ class Labels:
             self._seen.add(patient)
         elif similar := self._by_plain_id.get(_plain(patient)):
             self._seen.add(f"~{similar}")
-        verdicts, times = self._verdicts.get(patient, {}), self._times.get(patient, {})
+        verdicts = self._verdicts.get(patient, {})
+        times: Mapping[str, list[float]] = self._times.get(patient, {})
         events: dict[str, Sequence[float]] = {}
         if self._is_timed:
             named = (event for group in self._named.values() for event in group)

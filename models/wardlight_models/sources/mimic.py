@@ -104,5 +104,5 @@ def _stays(folder: Path) -> Iterator[pd.DataFrame]:
     # Diagnoses are coded at discharge.
     discharged = admissions.set_index("hadm_id")["dischtime"]
     for rows in _chunks(folder, "hosp/diagnoses_icd", "hadm_id icd_code icd_version"):
-        code = "DIAGNOSIS//ICD//" + rows["icd_version"] + "//" + rows["icd_code"].str.strip()
-        yield rows.assign(code=code, time=rows["hadm_id"].map(discharged))
+        codes = "DIAGNOSIS//ICD//" + rows["icd_version"] + "//" + rows["icd_code"].str.strip()
+        yield rows.assign(code=codes, time=rows["hadm_id"].map(discharged))

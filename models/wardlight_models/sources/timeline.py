@@ -31,7 +31,6 @@ _MIMIC_ITEM = re.compile(
 )
 _MIMIC_DIAGNOSIS = re.compile(r"DIAGNOSIS//ICD//(9|10)//(.+)")
 _GIVEN = re.compile(r"(?!Not ).*(Administered|[sS]tarted|Rate Change)")
-_THEATRE = re.compile(r"\b(PACU|Operating Room)\b")
 _FIRST_CHART_ITEM = 220_000
 _CLASSES = {
     "HOSPITAL_ADMISSION": "IMP",
@@ -213,9 +212,6 @@ def _resources(event: Event, vocabulary: Vocabulary) -> Iterator[fhir.Clinical]:
         yield _administration(event, name.concept, "intravenous")
     elif SYSTEMS["rxnorm"] in systems or ("", event.code) in vocabulary.drugs.codes:
         yield _administration(event, name.concept)
-    elif event.kind == "TRANSFER_TO":
-        if _THEATRE.search(event.code):
-            yield _procedure(event, fhir.Concept(system=SYSTEMS["treatment"], code="surgery"))
     elif vocabulary.terms["procedure"].by_code(name.coded):
         yield _procedure(event, name.concept)
     elif event.number is not None or event.text:

@@ -10,8 +10,10 @@ from pathlib import Path
 from fhir_mapping.errors import InputError
 
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
-_EITHER = ("%Y/%m/%d", "%Y-%m-%d", "%d.%m.%Y", "%d.%m.%y", "%d %b %Y", "%d %B %Y", "%b %d %Y")
-_EITHER += ("%B %d %Y", "%d-%b-%Y", "%d-%b-%y")
+_EITHER = (
+    "%Y/%m/%d", "%Y-%m-%d", "%d.%m.%Y", "%d.%m.%y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y",
+    "%d-%b-%Y", "%d-%b-%y",
+)  # fmt: skip
 _DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
 _HAS_A_CLOCK = re.compile(r"\d:\d\d")

@@ -13,6 +13,7 @@ from wardlight_models.evaluation.calibration import (
 )
 from wardlight_models.features.context import Place
 from wardlight_models.progress import counted
+from wardlight_models.recipes.schema import Recipe
 from wardlight_models.training.study import Study
 
 
@@ -41,27 +42,34 @@ def fit_outputs(
     in_emergency = np.concatenate([arm.table.in_emergency for arm in arms])
     first_view = np.concatenate([arm.table.view == 0 for arm in arms])
     outputs = []
-    for column, outcome in enumerate(recipe.outcomes):
+    for column in range(len(recipe.outcomes)):
         known = ~np.isnan(pooled[:, column] + all_labels[:, column])
         known &= np.concatenate(rows) if rows else True
         margin, labels = pooled[known, column], all_labels[known, column]
-        if recipe.calibration == "sigmoid" and Place() in recipe.features:
-            calibration = fit_by_place(margin, labels, in_emergency[known])
-        else:
-            calibration = fit_calibration(margin, labels, recipe.calibration)
-        risk = calibration.apply(margin, in_emergency[known])
         outputs.append(
-            Output(
-                outcome.name,
-                outcome.label,
-                outcome.horizon_hours,
-                round(float(labels.mean()), 5),
-                calibration,
-                fit_thresholds(recipe.thresholds, risk, labels, in_emergency[known]),
-                scores=distribution(risk[first_view[known]]),
-            )
+            fit_output(recipe, column, margin, labels, in_emergency[known], first_view[known])
         )
     return outputs
+
+
+def fit_output(
+    recipe: Recipe, column: int, margin: Floats, labels: Floats, in_emergency: Flags, usual: Flags
+) -> Output:
+    """`usual` marks the rows whose risks are the reference for drift."""
+    if recipe.calibration == "sigmoid" and Place() in recipe.features:
+        calibration = fit_by_place(margin, labels, in_emergency)
+    else:
+        calibration = fit_calibration(margin, labels, recipe.calibration)
+    outcome, risk = recipe.outcomes[column], calibration.apply(margin, in_emergency)
+    return Output(
+        outcome.name,
+        outcome.label,
+        outcome.horizon_hours,
+        round(float(labels.mean()), 5),
+        calibration,
+        fit_thresholds(recipe.thresholds, risk, labels, in_emergency),
+        scores=distribution(risk[usual]),
+    )
 
 
 def calibrated(outputs: list[Output], margins: Floats, in_emergency: Flags) -> Floats:

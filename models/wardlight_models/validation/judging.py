@@ -22,17 +22,10 @@ from wardlight_models.validation.trial import CALIBRATED_ON, CALIBRATION, LEARNE
 from wardlight_models.validation.verdict import verdict
 
 # How the reasons for leaving a chart out begin, in the order in which they are applied.
-_STEPS = ("no stay", "not admitted", "no longer", "age", "in another", "pregnant", "comfort")
-_STEPS += (
-    "not full",
-    "on organ",
-    "no ",
-    "too few",
-    "NEWS2",
-    "outcome",
-    LEARNED_FROM,
-    CALIBRATED_ON,
-)
+_STEPS = (
+    "no stay", "not admitted", "no longer", "age", "in another", "pregnant", "comfort", "not full",
+    "on organ", "no ", "too few", "NEWS2", "outcome", LEARNED_FROM, CALIBRATED_ON,
+)  # fmt: skip
 _MOMENTS = {
     "regular": "every {hours:g} h",
     "first": "once a stay, at the first chance",
@@ -63,7 +56,7 @@ def judge(
     rows, manifest, column = sample.rows, bundle.manifest, outcome_column(bundle, outcome)
     if rows and outcome is None:
         column = int(np.nansum(rows.table.labels, axis=0).argmax())
-    found = rows and performance(_scored(bundle, recipe, rows, column, rivals, cut_offs))
+    found = performance(_scored(bundle, recipe, rows, column, rivals, cut_offs)) if rows else None
     measured, development = list(inputs(bundle, sample, column)), _own(bundle, recipe, column)
     days = [_day(pick(rows.table.time)) for pick in (np.min, np.max)] if rows and found else []
     events = [name for name in recipe.outcomes[column].events if name in EVENTS]

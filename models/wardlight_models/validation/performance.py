@@ -15,7 +15,7 @@ from wardlight_models.cohorts.comparators import COMPARATORS
 from wardlight_models.cohorts.table import Table
 from wardlight_models.evaluation import metrics
 from wardlight_models.evaluation.figures import SMALLEST_CELL, Figures, figures
-from wardlight_models.evaluation.metrics import Estimate
+from wardlight_models.evaluation.metrics import Estimate, Metric
 from wardlight_models.evaluation.thresholds import Rule
 from wardlight_models.evaluation.timing import lead_hours, new_alerts
 from wardlight_models.recipes import Recipe
@@ -97,10 +97,10 @@ def _rivals(scored: Scored, found: Figures) -> Iterator[Rival]:
     labels, own = scored.labels, metrics.auroc(scored.risk, scored.labels)
     for name, score in (scored.bedside | dict(scored.rivals)).items():
         theirs = metrics.auroc(score, labels)
-        measures = {"lead": lambda weight, theirs=theirs: own(weight) - theirs(weight)}
+        measures = {"lead": _less(own, theirs)}
         if (known := found.comparators.get(name)) is None:
-            measures |= {"auroc": theirs, "auprc": metrics.auprc(score, labels)}  # type: ignore[dict-item]
-        measured = metrics.estimates(measures, scored.table.person, labels)  # type: ignore[arg-type]
+            measures |= {"auroc": theirs, "auprc": metrics.auprc(score, labels)}
+        measured = metrics.estimates(measures, scored.table.person, labels)
         yield Rival(
             COMPARATORS[name].label if known else name,
             known.auroc if known else measured["auroc"],
@@ -110,8 +110,12 @@ def _rivals(scored: Scored, found: Figures) -> Iterator[Rival]:
         )
 
 
+def _less(own: Metric, theirs: Metric) -> Metric:
+    return lambda weight: own(weight) - theirs(weight)
+
+
 def _alarms(scored: Scored, found: Figures) -> Iterator[Alarm]:
-    """Those in use, lowest first; each bedside score's with the model's match; then some others."""
+    """Those in use, lowest first; some candidates; each bedside score's, and the model's match."""
     risk, labels = scored.risk, scored.labels
     for name, threshold in msgspec.structs.asdict(scored.thresholds).items():
         if threshold is not None:
@@ -136,7 +140,7 @@ def _alarm(
     if cohort.moments == "regular":
         days = np.full(len(table), cohort.every_hours / 24)
         alerts = new_alerts(table, flagged, cohort.every_hours)
-        measures["alerts"] = scored.patients.share(100.0 * alerts, days)
+        measures["alerts"] = scored.patients.share(alerts, days / 100)
     rates = scored.patients.estimates(measures)
     leads = lead_hours(table, flagged, scored.output, cohort.every_hours)
     in_time = leads[~np.isnan(leads)]
@@ -145,14 +149,17 @@ def _alarm(
         threshold,
         in_use,
         score is scored.risk,
-        *(rates[key] for key in ("flag_rate", "sensitivity", "specificity", "ppv")),
+        rates["flag_rate"],
+        rates["sensitivity"],
+        rates["specificity"],
+        rates["ppv"],
         number_needed_to_evaluate=1 / (rates["ppv"].value or np.nan),
         alerts_per_100_patient_days=rates.get("alerts"),
         caught=len(in_time) / len(leads) if len(leads) else None,
         lead_hours=np.percentile(in_time, _CENTILES).round(1).tolist()
         if len(in_time) >= SMALLEST_CELL
         else [],
-    )  # type: ignore[misc]
+    )
 
 
 def _calibration(scored: Scored) -> list[Bin]:

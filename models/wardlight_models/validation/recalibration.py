@@ -15,12 +15,12 @@ from wardlight_models.bundle.folder import CARD, EVALUATION, RECIPE, as_json
 from wardlight_models.bundle.manifest import Validation
 from wardlight_models.cohorts.comparators import CLOCK
 from wardlight_models.datasets.record import DataSet
-from wardlight_models.evaluation.calibration import distribution, fit_calibration, fit_thresholds
 from wardlight_models.evaluation.card import model_card
 from wardlight_models.evaluation.figures import Figures
 from wardlight_models.evaluation.record import Provenance, Result, evaluation_of
 from wardlight_models.evaluation.thresholds import Rule
 from wardlight_models.recipes import Recipe, recipe_of
+from wardlight_models.training.fitting import fit_output
 from wardlight_models.validation.judging import brief
 from wardlight_models.validation.performance import has_enough_events
 from wardlight_models.validation.sample import Rows, Sample
@@ -75,7 +75,7 @@ def recalibrate(
             "and as many without. `wardlight validate` shows what these records lack."
         )
     outputs = tuple(
-        _refitted(each, recipe, fitted, column) if each.name in before else each
+        _refitted(recipe, fitted, column) if each.name in before else each
         for column, each in enumerate(bundle.manifest.outputs)
     )
     draft = Bundle(replace(bundle.manifest, outputs=outputs), bundle.predictor, bundle.documents)
@@ -90,20 +90,10 @@ def recalibrate(
     )
 
 
-def _refitted(output: Output, recipe: Recipe, rows: Rows, column: int) -> Output:
+def _refitted(recipe: Recipe, rows: Rows, column: int) -> Output:
     known = ~np.isnan(rows.table.labels[:, column])
     margins, labels = rows.margins[known, column], rows.table.labels[known, column]
-    calibration = fit_calibration(margins, labels, recipe.calibration)
-    risk = calibration.apply(margins)
-    return replace(
-        output,
-        label=recipe.outcomes[column].label,
-        horizon_hours=recipe.outcomes[column].horizon_hours,
-        base_rate=round(float(labels.mean()), 5),
-        calibration=calibration,
-        thresholds=fit_thresholds(recipe.thresholds, risk, labels, rows.table.in_emergency[known]),
-        scores=distribution(risk),
-    )
+    return fit_output(recipe, column, margins, labels, rows.table.in_emergency[known], known[known])
 
 
 def _validated(
