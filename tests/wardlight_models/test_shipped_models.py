@@ -1,15 +1,16 @@
 """What must hold of the models that ship, whatever they are retrained on."""
 
 import re
+from itertools import product
 
 import numpy as np
 import pytest
 from hypothesis import given as for_all
 from hypothesis import strategies as st
 
-from fhir_mapping.chart import Availability, Setting, Source
+from fhir_mapping.chart import Availability, Note, Setting, Source
 from fhir_mapping.vocabulary.concepts import CONCEPTS, TREATMENTS
-from tests.support.charts import NORMAL, at, chart, given, rounds
+from tests.support.charts import NORMAL, at, chart, given, rounds, visit
 from wardlight_models.assessment import assess
 from wardlight_models.bundle import load_models
 from wardlight_models.bundle.folder import CARD
@@ -106,6 +107,34 @@ def test_with_nothing_new_charted_the_risk_moves_slowly():
 def test_a_well_adult_is_far_from_a_warning(role, age, unread):
     well = chart(rounds([NOW - 8, NOW]), age=age, sources=unread)
     assert risk(role, well) < MODELS[role].manifest.outputs[0].thresholds.warning / 2
+
+
+WELL_AT = {
+    0.5: {"heart_rate": 135, "resp_rate": 36, "sbp": 90, "dbp": 50},
+    4: {"heart_rate": 100, "resp_rate": 24, "sbp": 100, "dbp": 60},
+    12: {"heart_rate": 84, "resp_rate": 18, "sbp": 112, "dbp": 70},
+    25: {},
+    60: {},
+}
+
+
+@pytest.mark.parametrize("age", WELL_AT)
+@pytest.mark.parametrize("setting", [Setting.EMERGENCY, Setting.WARD, Setting.ICU])
+def test_a_well_patient_is_low_risk_whatever_is_left_uncharted(age, setting):
+    for level, complaint, ambulance, problems, drugs, pressure in product((0, 1), repeat=6):
+        rows = [r for r in rounds([NOW], **WELL_AT[age]) if pressure or r[0] not in ("sbp", "dbp")]
+        unread = [Source.CONDITIONS] * (not problems) + [Source.ADMINISTRATIONS] * (not drugs)
+        well = chart(
+            rows + [("triage_acuity", NOW, 4)] * level,
+            age=age,
+            encounters=(visit(setting, NOW - 1, 72, by_ambulance=False if ambulance else None),),
+            complaints=(Note("ankle pain", *at([NOW, NOW]).tolist()),) * complaint,
+            sources=dict.fromkeys(unread, Availability.UNAVAILABLE),
+        )
+        for role, found in assess(well, at(NOW), MODELS, choosing_bed=True).risks.items():
+            (output,) = MODELS[role].manifest.outputs
+            alarm = output.thresholds.warning or output.thresholds.red
+            assert found.probability < min(3 * output.base_rate, alarm), role
 
 
 def test_a_treatment_never_reassures():

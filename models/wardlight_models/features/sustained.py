@@ -61,22 +61,23 @@ class Sustained(Sided, frozen=True, tag="sustained"):
             return np.zeros((len(times), len(first) * len(self.hours))), np.zeros(len(times), bool)
         (limit, sign), time, apart = self._limits, rows.time[taken], side * SERIES_STRIDE
         excess = np.maximum((rows.value[taken] - limit[side]) * sign[side], 0)
-        keys, offsets = apart + time, np.arange(len(first)) * SERIES_STRIDE
+        keys, offsets = apart + time, np.arange(len(first))[:, None, None] * SERIES_STRIDE
         stood = np.zeros((2, len(side)))
         stood[0, 1:] = np.minimum(np.abs(time[1:] - time[:-1]), _STANDS_AT_MOST)
         stood[1, 1:] = stood[0, 1:] * excess[:-1]
         span, area = stood.cumsum(axis=1)
 
-        edges, is_charted = times[:, None, None] + self._edges, newest == newest
-        row = keys.searchsorted(np.fmin(edges, newest[:, None]) + offsets, "right") - 1
-        row = np.minimum(np.maximum(row, first), len(side) - 1)
-        since = np.minimum(np.maximum(edges - time[row], 0), _STANDS_AT_MOST)
-        span, area = span[row] + since, area[row] + since * excess[row]
-        seconds = span[:, :1] - span[:, 1:]
-        means = (area[:, :1] - area[:, 1:]) / np.maximum(seconds, 1) * is_charted[:, None]
-        last_entered = np.maximum.accumulate(apart + rows.known[taken])[row[:, 0]]
-        saw_too_much = ((last_entered > times[:, None] + offsets) & is_charted).any(axis=1)
-        return (means + _OFF_ROUND).round(3).reshape(len(times), -1), saw_too_much
+        # As (sides, edges, times), so that the times looked up are in order, which is quicker.
+        edges, newest = self._edges + times, newest.T[:, None]
+        is_charted = newest == newest
+        row = keys.searchsorted(np.fmin(edges, newest) + offsets, "right") - 1
+        row = np.minimum(np.maximum(row, first[:, None, None]), len(side) - 1)
+        since = np.minimum(np.maximum(edges - time.take(row), 0), _STANDS_AT_MOST)
+        span, area = span.take(row) + since, area.take(row) + since * excess.take(row)
+        means = (area[:, :1] - area[:, 1:]) / np.maximum(span[:, :1] - span[:, 1:], 1) * is_charted
+        last_entered = np.maximum.accumulate(apart + rows.known[taken]).take(row[:, :1])
+        saw_too_much = ((last_entered > times + offsets) & is_charted).any(axis=(0, 1))
+        return (means + _OFF_ROUND).round(3).T.reshape(len(times), -1), saw_too_much
 
     def _end_to_end(self, rows: Measurements) -> tuple[NDArray[np.intp], ...]:
         """For each laid-out row its side and its place in `rows`; and where each side starts."""
