@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 WARDLIGHT = str(Path(sys.executable).with_name("wardlight"))
-ONE_PATIENT = "one/septic-shock.json"
+ONE_PATIENT = "one/septic-shock.bundle.json"
 COMMANDS = (
     "--help",
     "fixtures list",

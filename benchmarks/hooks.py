@@ -83,8 +83,9 @@ def prefetched(server):
                 times, cpu = timed(server, f"/cds-services/wardlight-{hook}", request, count)
                 p50, p99 = np.percentile(times, (50, 99))
                 print(f"{hook:14}{size:12,}{p50:8.1f}{p99:8.1f}{cpu:8.1f}")
+    cards = [server.cards("well")[0] for _ in range(100)]
     for size in (1, 100):
-        items = [outcome(server.cards("well")[0]) for _ in range(size)]
+        items = [outcome(card) for card in cards[:size]]
         path = "/cds-services/wardlight-patient-view/feedback"
         times, _ = timed(server, path, {"feedback": items}, 50)
         print(f"feedback on {size} cards: p50 {statistics.median(times):.1f} ms")
@@ -98,7 +99,7 @@ def fetched(server, ehr):
     request = call_for(patient) | {"prefetch": None} | ehr.access()
     times, cpu = timed(server, "/cds-services/wardlight-patient-view", request, 40)
     print(
-        f"No prefetch, 1,000 Observations in pages of 200, {ROUND_TRIP_SECONDS * 1000:.0f} ms away: "
+        f"Fetched, 1,000 Observations in pages of 200, {ROUND_TRIP_SECONDS * 1000:.0f} ms away: "
         f"p95 {np.percentile(times, 95):.0f} ms, CPU {cpu:.0f} ms, "
         f"{len(ehr.requests) / 43:.0f} requests a call"
     )

@@ -36,7 +36,8 @@ def mimic(shared):
     """The files' resources: those about nobody, and those of each emergency patient."""
     about = defaultdict(list)
     for name in MIMIC_FILES:
-        for line in gzip.open(shared / f"data/mimic-iv-fhir-demo/fhir/Mimic{name}.ndjson.gz"):
+        file = shared / f"data/mimic-iv-fhir-demo/fhir/Mimic{name}.ndjson.gz"
+        for line in gzip.decompress(file.read_bytes()).splitlines():
             resource = json.loads(line)
             subject = resource.get("subject", {}).get("reference", "").removeprefix("Patient/")
             about[resource["id"] if name == "Patient" else subject].append(resource)
