@@ -6,6 +6,7 @@ python -m benchmarks.models DATA_FOLDER [--out trained] [--ship] [--keep]
 import argparse
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +16,7 @@ from benchmarks import learners
 from wardlight_models.bundle import load_bundle, save_bundle, shipped_folders
 from wardlight_models.cohorts.comparators import COMPARATORS
 from wardlight_models.datasets.catalogue import find_datasets
+from wardlight_models.datasets.record import DataSet, Record
 from wardlight_models.evaluation.card import markdown_table
 from wardlight_models.evaluation.figures import Figures
 from wardlight_models.evaluation.record import Evaluation, evaluation_of
@@ -44,6 +46,7 @@ class Results:
     def __init__(self, data: Path, out: Path, *, ship: bool, keep: bool) -> None:
         self.data, self.out, self.ship, self.keep = data, out, ship, keep
         self.evaluation = cache(self._evaluation)
+        self._records: dict[str, list[Record]] = {}
 
     def _evaluation(self, command: str, only: str = "") -> Evaluation:
         name, *variants = command.split()
@@ -54,8 +57,15 @@ class Results:
             return evaluation_of(load_bundle(folder))
         print(f"Training {command}", flush=True)
         wanted = {only} if only else {source.dataset for source in recipe.sources}
-        study = prepare(recipe, find_datasets([self.data], wanted), Workers())
+        found = [self._held(each) for each in find_datasets([self.data], wanted)]
+        study = prepare(recipe, found, Workers())
         return evaluation_of(save_bundle(train(study), folder))
+
+    def _held(self, dataset: DataSet) -> DataSet:
+        """Read once, since dozens of runs use it."""
+        if dataset.name not in self._records:
+            self._records[dataset.name] = list(dataset.records())
+        return replace(dataset, entries=self._records[dataset.name].copy)
 
     def by_outcome(self, run: Run) -> dict[str, Figures]:
         evaluation = self.evaluation(run.command, run.dataset if run.alone else "")
@@ -170,6 +180,7 @@ def treatments(results: Results) -> str:
     }  # fmt: skip
     icu = results.by_outcome(Run("treatments"))
     emergency = results.by_outcome(Run("treatments", "nhamcs"))
+    untuned = results.by_outcome(Run("treatments emergency-baseline", "nhamcs", alone=True))
     folder = shipped_folders()["treatments"] if results.ship else results.out / "treatments"
     rows = []
     for output in load_bundle(folder).manifest.outputs:
@@ -181,12 +192,14 @@ def treatments(results: Results) -> str:
                 f"{here.auroc:.2f}, {here.events} events",
                 f"{here.comparators['clock'].auroc.value:.2f}",
                 f"{here.slope:.2f}",
-                *((f"{there.auroc:.2f}", f"{there.slope:.2f}") if there else ("", "")),
+                f"{there.auroc:.2f}" if there else "",
+                f"{untuned[output.name].auroc.value:.2f}" if there else "",
+                f"{there.slope:.2f}" if there else "",
                 "yes" if output.may_suggest else "no",
             )
         )
     header = ("Treatment", "Paper, untreated", "eICU AUROC", "Clock", "Slope", "NHAMCS AUROC")
-    return markdown_table((*header, "Slope", "May suggest"), rows)
+    return markdown_table((*header, "Baseline", "Slope", "May suggest"), rows)
 
 
 def papers(results: Results) -> str:

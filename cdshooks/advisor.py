@@ -1,7 +1,8 @@
 """From a hook call to its cards: get the chart, assess it, and put it into words."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache
 from http import HTTPStatus
@@ -18,6 +19,7 @@ from cdshooks.protocol.errors import RefusedError
 from cdshooks.protocol.request import HookCall
 from cdshooks.protocol.response import Card, Link
 from cdshooks.site import Site
+from cdshooks.turns import waiting
 from fhir_mapping.chart import Availability, Chart, Source
 from fhir_mapping.client.gathering import gather
 from fhir_mapping.client.pages import resources_in
@@ -67,15 +69,17 @@ class Advisor:
         clock = self.clock(site, now)
         orders = list(resources_in(call.draft_orders))
         drugs = {f"draft {n}": r for n, r in enumerate(orders) if isinstance(r, Medication)}
-        record = gather(
-            call.patient_id,
-            self._searches(site.vocabulary),
-            clock,
-            server,
-            call.prefetch | drugs,
-            encounter_id=call.encounter_id,
-            drafts=orders,
-        )
+        with waiting() if server else nullcontext():
+            record = gather(
+                call.patient_id,
+                self._searches(site.vocabulary),
+                clock,
+                server,
+                call.prefetch | drugs,
+                encounter_id=call.encounter_id,
+                drafts=orders,
+                find_moment=self.moment_finder(call.patient_id, site),
+            )
         if notice := self._without_required_data(call, record, server):
             return Advice([notice])
         chart = read_chart(record, call.patient_id, site.vocabulary, zone=site.zone, now=clock.now)
@@ -100,6 +104,12 @@ class Advisor:
     def moment(self, chart: Chart, now: float) -> float:
         latest = latest_moment(chart) if self.policy.at_latest else None
         return now if latest is None else latest
+
+    def moment_finder(self, patient_id: str, site: Site) -> Callable[[Record], float | None] | None:
+        def find(record: Record) -> float | None:
+            return latest_moment(read_chart(record, patient_id, site.vocabulary, zone=site.zone))
+
+        return find if self.policy.at_latest else None
 
     def assess(self, chart: Chart, as_of: float, *, choosing_bed: bool = False) -> Assessment:
         is_trial = self.policy.at_latest and self.policy.explain_silence
@@ -139,8 +149,9 @@ class Advisor:
     ) -> list[Card]:
         if assessment.urgency > Urgency.INFO:
             return cards
-        if server and (wrong_version := trials.wrong_version_card(server)):
-            return [wrong_version]
+        with waiting():
+            if server and (wrong_version := trials.wrong_version_card(server)):
+                return [wrong_version]
         cards = cards or [status_card(assessment)]
         silence = "An EHR would be shown no card here." if is_silent(assessment) else None
         _append(cards[0], silence, trials.what_to_try(assessment, at_latest=self.policy.at_latest))

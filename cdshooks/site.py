@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from cdshooks.addresses import is_loopback
 from cdshooks.protocol.response import Coding
 from fhir_mapping.client.server import is_under
 from fhir_mapping.vocabulary.site import Vocabulary, standard_vocabulary
@@ -30,10 +30,3 @@ class Site:
         if self.any_loopback and is_loopback(urlsplit(fhir_base).hostname or ""):
             return True
         return any(is_under(fhir_base, base) for base in self.fhir_bases)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False

@@ -23,7 +23,8 @@ DECIMALS = 4
 
 def is_possible(concept: NDArray[np.intp], value: Floats) -> Flags:
     """Within the concept's bounds, give or take the error of a conversion."""
-    return np.logical_and(value >= _LOWEST[concept] - 1e-6, value <= _HIGHEST[concept] + 1e-6)
+    possible: Flags = (value >= _LOWEST[concept] - 1e-6) & (value <= _HIGHEST[concept] + 1e-6)
+    return possible
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,16 +46,22 @@ class Measurements:
         concepts, times = np.asarray(concept, np.intp), np.asarray(time, np.float64)
         knowns = np.maximum(np.asarray(known, np.float64), times)
         values = np.asarray(value, np.float64).clip(-1e9, 1e9).round(DECIMALS)
-        excess = np.fmax(_NORMAL_LOW[concepts] - values, values - _NORMAL_HIGH[concepts])
-        order = np.lexsort((knowns, values, excess, times, concepts))
-        rows = cls(concepts, times, knowns, values)[order]
-        keep = is_possible(rows.concept, rows.value)
-        keep[1:] &= (
-            (rows.time[1:] != rows.time[:-1])
-            | (rows.value[1:] != rows.value[:-1])
-            | (rows.concept[1:] != rows.concept[:-1])
-        )
-        return rows[keep]
+        rows = cls(concepts, times, knowns, values)
+        order = np.lexsort((times, concepts.astype(np.uint8)))
+        rows = rows[order[is_possible(concepts, values)[order]]]
+        return rows._untied() if rows._follows_a_tie().any() else rows
+
+    def _follows_a_tie(self) -> Flags:
+        """For each row but the first, whether it has the concept and time of the one before."""
+        tied: Flags = (self.time[1:] == self.time[:-1]) & (self.concept[1:] == self.concept[:-1])
+        return tied
+
+    def _untied(self) -> Self:
+        concept, value = self.concept, self.value
+        excess = np.fmax(_NORMAL_LOW[concept] - value, value - _NORMAL_HIGH[concept])
+        rows = self[np.lexsort((self.known, value, excess, self.time, concept))]
+        is_repeat = rows._follows_a_tie() & (rows.value[1:] == rows.value[:-1])
+        return rows[np.append(True, ~is_repeat)]
 
     @classmethod
     def from_rows(cls, rows: Iterable[tuple[str, float, float]]) -> Self:

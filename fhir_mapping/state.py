@@ -18,6 +18,8 @@ VENTILATION_LINGERS = 12 * HOUR
 # Problem lists keep a pregnancy long after it has ended.
 PREGNANCY_LASTS = 300 * DAY
 PREGNANCY_AGES = (10, 60)
+# Comfort care silences every alarm, so it is trusted no longer than a hospice certifies it.
+COMFORT_CARE_LASTS = 180 * DAY
 
 _IS_CORE_VITAL = np.array([name in CORE_VITALS for name in CONCEPTS])
 _ACUITY = (Setting.UNKNOWN, Setting.OUTPATIENT, Setting.WARD, Setting.EMERGENCY, Setting.ICU)
@@ -89,8 +91,8 @@ def _settings(chart: Chart, times: Floats) -> NDArray[np.object_]:
         setting[during] = encounter.setting
         for place in encounter.placements:
             setting[during & (times >= place.start) & (times <= place.end)] = place.setting
-    # Without all the vital signs, it cannot be said that there were none since discharge.
-    if not covered.all() and chart.has_all_of(Source.VITALS):
+    # Only a record read in full can show that nothing has happened since discharge.
+    if not covered.all() and all(map(chart.has_all_of, (Source.VITALS, Source.ENCOUNTERS))):
         vitals = np.append(-inf, np.sort(core_vitals(chart).time))
         last_vital = vitals[vitals.searchsorted(times, "right") - 1]
         setting[~covered & (left_at > -inf) & (last_vital <= left_at)] = Setting.DISCHARGED
@@ -155,5 +157,6 @@ def _limits(chart: Chart, times: Floats) -> tuple[Flags, Flags, Flags]:
             case Limit.DNR:
                 dnr[during] = True
             case Limit.COMFORT_CARE:
-                comfort_care[during] = True
+                lapsed = times > directive.start + COMFORT_CARE_LASTS
+                comfort_care[during & ~(lapsed & (directive.start > -inf))] = True
     return comfort_care, dnr, dni

@@ -1,12 +1,13 @@
 """The draft orders of a hook call, and the drafts that Wardlight offers in return."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cdshooks.protocol.request import HookCall
 from cdshooks.protocol.response import Action, Coding, Suggestion
-from fhir_mapping.chart import Chart, Setting
+from fhir_mapping.chart import Chart, Evidence, Setting
 from fhir_mapping.client.pages import resources_in
 from fhir_mapping.reading import resources as fhir
 from fhir_mapping.reading.coded import coded
@@ -14,6 +15,7 @@ from fhir_mapping.reading.context import Reading
 from fhir_mapping.reading.treatments import TreatmentReader
 from fhir_mapping.vocabulary.drugs import Use
 from fhir_mapping.vocabulary.tables import SYSTEMS
+from fhir_mapping.vocabulary.terms import Terms
 
 ICU_BED = "icu_admission"
 
@@ -36,6 +38,9 @@ _INPATIENT = {
     "system": "http://terminology.hl7.org/CodeSystem/medicationrequest-category",
     "code": "inpatient",
 }
+# What follows these in "admit to the ICU for observation" is a reason or a detail.
+_ASIDE = re.compile(r"[,;(]| - |(?<!not )\b(?:for|with)\b", re.IGNORECASE)
+_ORIGIN = re.compile(r"\b(?:from|out of)\b.*?(?=\bto\b|$)", re.IGNORECASE | re.DOTALL)
 
 
 class BedOrder(NamedTuple):
@@ -66,7 +71,8 @@ def read_drafts(call: HookCall, chart: Chart, reading: Reading, as_of: float) ->
         if not (isinstance(draft, fhir.Clinical) and is_order and reading.stands(draft)):
             continue
         uses = treatments.uses(draft, as_of)
-        kinds.update(use.kind for use in uses)
+        # A draft that may be only maintenance or prophylaxis must not hide a suggestion.
+        kinds.update(use.kind for use in uses if use.evidence is Evidence.GIVEN)
         if call.selections is None or any(name == str(draft.id) for _, name in picked):
             selected += uses
             if isinstance(draft, fhir.ServiceRequest) and (bed := _bed_order(draft, reading)):
@@ -78,13 +84,23 @@ def read_drafts(call: HookCall, chart: Chart, reading: Reading, as_of: float) ->
 def _bed_order(order: fhir.ServiceRequest, reading: Reading) -> BedOrder | None:
     name = coded(order.code).plus(coded(order.order_detail)).plus(coded(order.location_code))
     levels = reading.terms["bed"].by_code(name)
-    if order.do_not_perform or not (levels or reading.terms["bed_order"].first(name) == "yes"):
+    openings = name._replace(texts=tuple(_ASIDE.split(text)[0].strip() for text in name.texts))
+    if order.do_not_perform or not (levels or reading.terms["bed_order"].first(openings) == "yes"):
         return None
-    stated = [level for level in levels if level != "unstated"]
-    # In "transfer from ICU to ward", the last place named is where the patient goes.
-    stated = stated or reading.terms["bed"].by_words(name)[-1:]
-    reference = f"{type(order).__name__}/{order.id}" if order.id else None
-    return BedOrder(reference, Setting(stated[0]) if stated else Setting.UNKNOWN)
+    stated = [level for level in levels if level != "unstated"] or [
+        level for text in name.texts for level in _destination(text, reading.terms["bed"])
+    ]
+    level = next((s for s in (Setting.ICU, Setting.WARD) if s in stated), Setting.UNKNOWN)
+    return BedOrder(f"{type(order).__name__}/{order.id}" if order.id else None, level)
+
+
+def _destination(text: str, beds: Terms) -> list[str]:
+    """The levels of care in the first clause that names any, other than the one being left."""
+    for clause in _ASIDE.split(text):
+        if levels := beds.phrases.asserted(_ORIGIN.sub("", clause)):
+            return levels
+    left = (level for origin in _ORIGIN.findall(text) for level in beds.phrases.mentioned(origin))
+    return [Setting.WARD] if Setting.ICU in left and "out of" in text.casefold() else []
 
 
 @dataclass(frozen=True, slots=True)

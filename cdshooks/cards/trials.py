@@ -5,9 +5,9 @@ from cdshooks.cards.card import card, paragraph
 from cdshooks.protocol.response import Card
 from fhir_mapping.client.server import FetchError, FhirServer
 from fhir_mapping.reading import resources as fhir
+from fhir_mapping.reading.times import timestamp
 from wardlight_models.assessment import Assessment
 from wardlight_models.assessment.routing import Route
-from wardlight_models.assessment.summary import timestamp
 from wardlight_models.assessment.urgency import Urgency
 
 _TRY_LATEST = (
@@ -28,7 +28,7 @@ def replay_note(assessment: Assessment) -> str | None:
         " This outpatient was scored as if on a ward, as a trial." if assessment.is_trial else ""
     )
     when = timestamp(assessment.facts.as_of)
-    return paragraph("Replay", f"assessed as of {when}, the last vital signs, not now.{trial}")
+    return paragraph("Replay", f"assessed as of {when}, the end of the record, not now.{trial}")
 
 
 def wrong_version_card(server: FhirServer) -> Card | None:

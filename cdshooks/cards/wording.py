@@ -110,7 +110,8 @@ def _change(name: str, before: str, now: str) -> str:
 def driver_text(driver: Driver, facts: Facts) -> str:
     if driver.finding:
         return str(driver.finding)
-    return f"Age {facts.age:.0f}" if driver.input.key == "age" else sentence(driver.input.label)
+    is_age = driver.input.key == "age"
+    return f"Age {age_phrase(facts.age)}" if is_age else sentence(driver.input.label)
 
 
 def scoring_parts(assessment: Assessment) -> list[str]:

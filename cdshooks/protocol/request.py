@@ -1,5 +1,6 @@
 """What an EHR sends. Unknown keys are ignored, and FHIR inside it is read leniently."""
 
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, Generic, TypeVar
@@ -69,7 +70,7 @@ def decode_call(body: bytes | bytearray, hook: str | None = None) -> HookCall:
     """`hook` is the one that the called service answers; None takes any."""
     try:
         check_size(body)
-        return _checked(*_decode(body), hook)
+        return _checked(*_decode(body[3:] if body.startswith(BOM_UTF8) else body), hook)
     except ValidationError as error:
         raise _invalid(f"The request is not a CDS Hooks call: {error}") from None
     except TooLargeError as error:
@@ -101,12 +102,7 @@ def _checked(
         raise _invalid(f"`hook` must be {' or '.join(allowed)}")
     if grant and not request.fhir_server:
         raise _invalid("`fhirServer` is required with `fhirAuthorization`")
-    drafts = None
-    if request.hook != PATIENT_VIEW:
-        if not isinstance(drafts := decode_resource(context.draft_orders), Bundle):
-            raise _invalid("`context.draftOrders` must be a Bundle")
-        if len(drafts.entry or ()) > MOST_DRAFTS:
-            raise TooLargeError(f"`context.draftOrders` has more than {MOST_DRAFTS} entries")
+    drafts = None if request.hook == PATIENT_VIEW else _drafts(context)
     if request.hook == ORDER_SELECT and context.selections is None:
         raise _invalid("`context.selections` is required for order-select")
     return HookCall(
@@ -121,6 +117,14 @@ def _checked(
         draft_orders=drafts,
         selections=context.selections if request.hook == ORDER_SELECT else None,
     )
+
+
+def _drafts(context: Context) -> Bundle:
+    if not isinstance(drafts := decode_resource(context.draft_orders), Bundle):
+        raise _invalid("`context.draftOrders` must be a Bundle")
+    if len(drafts.entry or ()) > MOST_DRAFTS:
+        raise TooLargeError(f"`context.draftOrders` has more than {MOST_DRAFTS} entries")
+    return drafts
 
 
 def _invalid(message: str) -> RefusedError:

@@ -7,16 +7,17 @@ from math import inf
 from typing import NamedTuple
 from urllib.parse import quote
 
-from fhir_mapping.chart import DAY, Availability, Source
+from fhir_mapping.chart import Availability, Source
 from fhir_mapping.client.pages import availability
 from fhir_mapping.client.searches import Search
 from fhir_mapping.client.server import FetchError, FhirServer, is_under
 from fhir_mapping.reading import resources as fhir
+from fhir_mapping.reading.medications import naming_order, order_period
 from fhir_mapping.reading.record import Record
-from fhir_mapping.reading.times import Clock
+from fhir_mapping.reading.times import CLOCK_SKEW, Clock
 
 MOST_PAGES = 500
-MOST_READS = 500
+MOST_READS = 2000
 _AT_ONCE = 24
 _REFERRING = (
     fhir.Encounter,
@@ -35,9 +36,16 @@ class _Task(NamedTuple):
 
 
 class Fetch:
-    """Adds to a Record, and notes there how each search ended. What arrived in time is kept."""
+    """Adds to a Record, and notes there how each search ended. What arrived in time is kept.
 
-    def __init__(self, server: FhirServer, record: Record, clock: Clock) -> None:
+    `window` is the time for whose doses, orders and beds the drugs and places are read.
+    """
+
+    def __init__(
+        self, server: FhirServer, record: Record, clock: Clock, window: tuple[float, float]
+    ) -> None:
+        self._window = window
+        self._cited_orders: list[str] = []
         self._server = server
         self._record = record
         self._clock = clock
@@ -48,7 +56,8 @@ class Fetch:
 
     def search(self, search: Search, patient_id: str) -> None:
         self._pages[search.source] = set()
-        self._start(_Task(search.source, search.urls(patient_id, self._clock.now)))
+        urls = search.urls(patient_id, self._window[1], is_live=self._clock.now < inf)
+        self._start(_Task(search.source, urls))
 
     def read(self, kind: type[fhir.Resource], name: str) -> None:
         url = f"{kind.__name__}/{quote(name, safe='')}"
@@ -60,14 +69,11 @@ class Fetch:
     def read_what_is_referred_to(self, resources: Sequence[fhir.Resource | None]) -> None:
         for resource in resources:
             for kind, reference in self._references(resource):
-                named_kind, name = self._record.target(reference)
-                url = (reference and reference.reference) or ""
-                is_here = "://" not in url or is_under(url, self._server.base)
-                if named_kind == kind.__name__ and is_here:
-                    self.read(kind, name)
+                self._follow(kind, reference)
 
     def finish(self) -> None:
         self.read_what_is_referred_to([r for kind in _REFERRING for r in self._record.all(kind)])
+        self._read_cited_orders()
         while self._running and (seconds := self._server.seconds_left) > 0:
             for future in wait(self._running, seconds, FIRST_COMPLETED).done:
                 task = self._running.pop(future)
@@ -75,9 +81,30 @@ class Fetch:
                     self._take(task, future.result())
                 except FetchError as error:
                     self._fail(task, str(error))
+            self._read_cited_orders()
         for task in self._running.values():
             self._fail(task, "was too slow")
         self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _follow(self, kind: type[fhir.Resource], reference: fhir.Reference | None) -> None:
+        named_kind, name = self._record.target(reference)
+        url = (reference and reference.reference) or ""
+        if named_kind == kind.__name__ and ("://" not in url or is_under(url, self._server.base)):
+            if kind is fhir.MedicationRequest:
+                self._cited_orders.append(name)
+            else:
+                self.read(kind, name)
+
+    def _read_cited_orders(self) -> None:
+        """Only once the search for orders is over, since that brings most of them."""
+        if any(task.source is Source.PRESCRIPTIONS for task in self._running.values()):
+            return
+        while self._cited_orders:
+            name = self._cited_orders.pop()
+            if order := self._record.by_id(fhir.MedicationRequest).get(name):
+                self._follow(fhir.Medication, order.medication_reference)
+            else:
+                self.read(fhir.MedicationRequest, name)
 
     def _start(self, task: _Task) -> None:
         self._running[self._pool.submit(self._get, task.urls)] = task
@@ -101,6 +128,8 @@ class Fetch:
             [e.resource for e in entries if type(e.resource) in _REFERRING]
         )
         if (source := task.source) is None:
+            if isinstance(answer, fhir.MedicationRequest):
+                self._follow(fhir.Medication, answer.medication_reference)
             return
         if not is_page and not (source is Source.PATIENT and isinstance(answer, fhir.Patient)):
             raise FetchError("did not answer with the resource asked for")
@@ -142,10 +171,13 @@ class Fetch:
             moment = resource.effective_date_time
             if self._is_recent(resource.effective_period or fhir.Period(moment, moment)):
                 yield fhir.Medication, resource.medication_reference
-        elif isinstance(resource, fhir.DrugRecord):
-            yield fhir.Medication, resource.medication_reference
+                yield fhir.MedicationRequest, naming_order(resource)
+        elif isinstance(resource, fhir.MedicationRequest):
+            is_over = resource.status in ("completed", "stopped", "cancelled")
+            if not is_over or self._is_recent(order_period(resource)):
+                yield fhir.Medication, resource.medication_reference
 
     def _is_recent(self, period: fhir.Period | None) -> bool:
         """A prefetch may reach back years, and old doses and beds are not worth a read each."""
-        now = self._clock.now
-        return now == inf or self._clock.period(period)[1] >= now - 3 * DAY
+        start, end = self._clock.period(period)
+        return start <= self._window[1] + CLOCK_SKEW and end >= self._window[0]

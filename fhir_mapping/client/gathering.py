@@ -1,6 +1,7 @@
 """A patient's Record from what was prefetched and what can be fetched."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from math import inf
 
 from fhir_mapping.chart import Availability, Source
 from fhir_mapping.client.fetching import Fetch
@@ -12,6 +13,7 @@ from fhir_mapping.reading.record import Record
 from fhir_mapping.reading.times import Clock
 
 _CATEGORIES = {Source.VITALS: b"vital-signs", Source.LABS: b"laboratory"}
+_TELL_THE_MOMENT = (Source.PATIENT, Source.VITALS, Source.ENCOUNTERS)
 
 
 def gather(
@@ -23,10 +25,13 @@ def gather(
     *,
     encounter_id: str | None = None,
     drafts: Sequence[fhir.Resource] = (),
+    find_moment: Callable[[Record], float | None] | None = None,
 ) -> Record:
     """`prefetch` is keyed by `Source`, but whatever comes under another key is used too.
 
     The drugs that `drafts` refer to are read as well; the drafts themselves stay out of the record.
+    For a past record, `find_moment` picks from the stays and vital signs the time that matters,
+    and the rest is fetched for that time and not for all history.
     """
     record = Record(prefetch.values())
     unanswered = []
@@ -39,7 +44,17 @@ def gather(
         if state in (None, Availability.PARTIAL):
             unanswered.append(search)
     if server is not None:
-        fetch = Fetch(server, record, clock)
+        at = clock.now
+        if find_moment:
+            fetch = Fetch(server, record, clock, (-inf, inf))
+            for search in unanswered:
+                if search.source in _TELL_THE_MOMENT:
+                    fetch.search(search, patient_id)
+            fetch.finish()
+            at = find_moment(record) or at
+            unanswered = [search for search in unanswered if search.source not in _TELL_THE_MOMENT]
+        reach = max(s.look_back for s in searches if s.source is Source.ADMINISTRATIONS)
+        fetch = Fetch(server, record, clock, (at - reach if at < inf else -inf, at))
         for search in unanswered:
             fetch.search(search, patient_id)
         if encounter_id:

@@ -1,12 +1,12 @@
 """What is asked of an EHR, written once for prefetch templates and for REST."""
 
 from collections.abc import Collection
-from datetime import UTC, datetime
 from math import inf
 from typing import NamedTuple
 from urllib.parse import quote
 
 from fhir_mapping.chart import DAY, HOUR, Source
+from fhir_mapping.reading.times import timestamp
 from fhir_mapping.state import PREGNANCY_LASTS
 from fhir_mapping.vocabulary.measures import Measure
 from fhir_mapping.vocabulary.site import Vocabulary
@@ -44,18 +44,19 @@ class Search(NamedTuple):
         order = f"_sort=-{self.date_parameter}" if self.date_parameter else ""
         return self._url(PATIENT_TOKEN, self.current_only, order, "_count=200")
 
-    def urls(self, patient_id: str, now: float) -> list[str]:
-        """The search to try, then the plainest form of it. A `now` of `inf` sets no date."""
+    def urls(self, patient_id: str, at: float, *, is_live: bool) -> list[str]:
+        """The search to try, then the plainest form of it. An `at` of `inf` sets no date.
+
+        Every page is read, so there is no `_sort`, which some servers refuse or are slow at.
+        """
         patient = quote(patient_id, safe="")
         if self.source is Source.PATIENT:
             return [f"Patient/{patient}"]
-        bound = self.current_only if now < inf else ""
-        if self.date_parameter and now < inf:
-            since = datetime.fromtimestamp(now - self.look_back, UTC)
-            bound = f"{self.date_parameter}=ge{since:%Y-%m-%dT%H:%M:%SZ}"
-        order = f"_sort=-{self.date_parameter}" if self.date_parameter else ""
+        bound, hints = (self.current_only, self.hints) if is_live else ("", "")
+        if self.date_parameter and at < inf:
+            bound = f"{self.date_parameter}=ge{timestamp(at - self.look_back)}"
         return [
-            self._url(patient, bound, order, self.hints, "_count=1000"),
+            self._url(patient, bound, hints, "_count=1000"),
             self._url(patient, bound, "_count=200"),
         ]
 

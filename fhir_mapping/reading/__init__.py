@@ -3,12 +3,11 @@
 from datetime import tzinfo
 from math import inf
 
-from fhir_mapping.chart import Chart, Reason
+from fhir_mapping.chart import Availability, Chart, Reason, Source
 from fhir_mapping.reading import resources as fhir
 from fhir_mapping.reading.conditions import (
     credible_conditions,
     read_allergies,
-    read_pregnancies,
     read_problems,
 )
 from fhir_mapping.reading.context import Reading
@@ -21,6 +20,13 @@ from fhir_mapping.reading.record import Record
 from fhir_mapping.reading.times import Clock
 from fhir_mapping.reading.treatments import TreatmentReader
 from fhir_mapping.vocabulary.site import Vocabulary, standard_vocabulary
+
+# With one entry of these unread, nothing can be said to be absent.
+_EACH_ENTRY_MATTERS = {
+    "AllergyIntolerance": Source.ALLERGIES,
+    "Flag": Source.FLAGS,
+    "Consent": Source.CONSENTS,
+}
 
 
 def read_chart(
@@ -37,8 +43,11 @@ def read_chart(
     record: what is dated later is then left out, and all else counts as known by then.
     """
     reading = Reading(record, patient_id, vocabulary or standard_vocabulary(), Clock(zone, now))
+    sources = dict(record.sources)
     for unreadable in record.all(fhir.Unreadable):
         reading.omit(Reason.MALFORMED, unreadable.resource_kind)
+        if source := _EACH_ENTRY_MATTERS.get(unreadable.resource_kind):
+            sources[source] = Availability.PARTIAL
     observations = ObservationReader(reading)
     observations.read(reading.standing(fhir.Observation))
     measurements, statements = observations.measurements(), observations.statements
@@ -49,20 +58,21 @@ def read_chart(
     treatments = TreatmentReader(reading, patient.birth, measurements.series("weight"))
     conditions = credible_conditions(reading)
     allergies, denies_allergies = read_allergies(reading)
+    directives, flagged = read_directives(reading, conditions, statements, by_id)
     return Chart(
         patient=patient,
         measurements=measurements,
         encounters=encounters,
         treatments=treatments.read(encounters),
         problems=(
-            *read_problems(reading, conditions, by_id),
-            *read_pregnancies(reading, statements),
+            *read_problems(reading, conditions, statements, by_id),
+            *flagged,
         ),
         allergies=allergies,
         denies_allergies=denies_allergies,
-        directives=tuple(read_directives(reading, conditions, statements, by_id)),
+        directives=directives,
         complaints=tuple(read_complaints(reading, visits, statements, by_id)),
         notes=tuple(read_notes(reading)),
-        sources=dict(record.sources),
+        sources=sources,
         omissions=reading.omissions,
     )

@@ -1,6 +1,6 @@
 """From FHIR's CodeableConcept to the codes and words that the vocabulary matches."""
 
-from typing import Any, cast
+from typing import Any
 
 from msgspec import Raw
 
@@ -10,6 +10,7 @@ from fhir_mapping.reading.resources import Coding, Concept, Concepts
 from fhir_mapping.vocabulary.tables import SYSTEM_ALIASES, SYSTEMS
 from fhir_mapping.vocabulary.terms import Coded
 
+_CONCEPTS: Any = Concepts
 _STANDARD_SYSTEMS = frozenset(SYSTEMS.values())
 
 
@@ -37,7 +38,7 @@ def coded(concepts: Concepts) -> Coded:
 
 
 def coded_json(json: bytes | Raw) -> Coded:
-    return coded(decode_part(json, cast("type[Any]", Concepts)))
+    return coded(decode_part(json, _CONCEPTS))
 
 
 def has_code(concepts: Concepts, *codes: str) -> bool:

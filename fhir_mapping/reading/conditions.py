@@ -1,6 +1,8 @@
 """Conditions, pregnancy and allergies."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 from math import inf, isnan
 
 from fhir_mapping.chart import DAY, Allergy, Encounter, Problem, Reason
@@ -9,9 +11,12 @@ from fhir_mapping.reading.coded import coded, has_code
 from fhir_mapping.reading.context import Reading
 from fhir_mapping.reading.observations import Statement
 from fhir_mapping.reading.values import answer_of
+from fhir_mapping.state import PREGNANCY_LASTS
 from fhir_mapping.vocabulary.terms import Coded
 
 _OVER = ("inactive", "remission", "resolved")
+# Obstetric charts are used for six weeks after a birth.
+_PUERPERIUM = 42 * DAY
 
 
 def credible_conditions(reading: Reading) -> list[fhir.Condition]:
@@ -25,13 +30,16 @@ def _is_credible(resource: fhir.Condition | fhir.AllergyIntolerance, reading: Re
     return not withdrawn
 
 
+def _onset(condition: fhir.Condition) -> str | None:
+    return condition.onset_date_time or (condition.onset_period or fhir.Period()).start
+
+
 def condition_span(
     condition: fhir.Condition, reading: Reading, encounters: dict[str, Encounter]
 ) -> tuple[float, float]:
     """When it was known and when it ended. An undated diagnosis is known as its encounter ends."""
     clock = reading.clock
-    onset = condition.onset_date_time or (condition.onset_period and condition.onset_period.start)
-    known = clock.known(condition.recorded_date or onset)
+    known = clock.known(condition.recorded_date or _onset(condition))
     if isnan(known):
         during = encounters.get(reading.record.target(condition.encounter)[1])
         known = -inf if during is None else during.end if during.end < inf else during.start
@@ -53,18 +61,35 @@ def passing_end(
 
 
 def read_problems(
-    reading: Reading, conditions: list[fhir.Condition], encounters: dict[str, Encounter]
+    reading: Reading,
+    conditions: list[fhir.Condition],
+    statements: list[Statement],
+    encounters: dict[str, Encounter],
 ) -> Iterator[Problem]:
+    pregnancies, deliveries = list(_stated_pregnancies(reading, statements)), []
     for condition in conditions:
         name = coded(condition.code)
         groups = reading.terms["problem"].all(name)
         known, end = condition_span(condition, reading, encounters)
-        if "pregnancy" in groups and known == -inf:
+        if reading.terms["delivery"].by_code(name) and known > -inf:
+            deliveries.append(known)
+        if "pregnancy" not in groups:
+            yield Problem(groups, name.codes, known, end)
+            continue
+        if known == -inf:
             end = min(end, passing_end(condition, reading, encounters))
-        yield Problem(groups, name.codes, known, end)
+        # An old entry that was copied into a new list has a new date, but its old onset.
+        end = min(end, reading.clock.end(_onset(condition)) + PREGNANCY_LASTS)
+        pregnancies.append(Problem(groups, name.codes, known, end))
+    deliveries.sort()
+    for pregnancy in pregnancies:
+        # The codes of a delivery and of the pregnancy that it ends may be entered days apart.
+        first = bisect_left(deliveries, pregnancy.known - 7 * DAY)
+        ends = [delivery + _PUERPERIUM for delivery in deliveries[first : first + 1]]
+        yield replace(pregnancy, end=min([pregnancy.end, *ends]))
 
 
-def read_pregnancies(reading: Reading, statements: list[Statement]) -> Iterator[Problem]:
+def _stated_pregnancies(reading: Reading, statements: list[Statement]) -> Iterator[Problem]:
     """Each "pregnant" holds until the next "not pregnant"."""
     end = inf
     dated = [s for s in statements if s.topic == "pregnancy_status" and s.time <= reading.clock.now]

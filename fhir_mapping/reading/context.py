@@ -31,9 +31,9 @@ class Reading:
 
     def omit(self, reason: Reason, subject: str, name: Coded = Coded(), text: str = "") -> None:
         system, code = name.codes[0] if name.codes else ("", "")
-        self.omissions[
-            Omission(reason, subject, system, code, text or "".join(name.texts[:1]))
-        ] += 1
+        # A text in mixed case is more likely a name than another code.
+        names = sorted(name.texts, key=lambda each: each == each.upper())
+        self.omissions[Omission(reason, subject, system, code, text or "".join(names[:1]))] += 1
 
     def standing(self, kind: type[Kind]) -> list[Kind]:
         """The resources of a type that are about this patient and have not been withdrawn."""

@@ -1,11 +1,21 @@
 """JSON to resources, so that one bad entry never costs the rest."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, get_args
 
 from msgspec import Raw, ValidationError
-from msgspec.json import Decoder, decode
+from msgspec.json import Decoder
 
-from fhir_mapping.reading.resources import AnyResource, Bundle, Element, Entry, Link, Unreadable
+from fhir_mapping.reading.resources import (
+    ABSENT,
+    AnyResource,
+    Bundle,
+    Element,
+    Entry,
+    Link,
+    Unreadable,
+)
 
 Part = TypeVar("Part")
 
@@ -24,7 +34,7 @@ class TooLargeError(ValueError):
 
 class _RawEntry(Element):
     full_url: Any = None
-    resource: Raw = Raw(b"null")
+    resource: Raw = ABSENT
 
 
 class _RawBundle(Element):
@@ -37,6 +47,7 @@ class _Header(Element):
 
 
 _RESOURCE: Decoder[AnyResource | None] = Decoder(AnyResource | None)
+_decoder: Callable[[Any], Decoder[Any]] = cache(Decoder)
 _KINDS = frozenset(kind.__name__ for kind in get_args(AnyResource))
 
 
@@ -72,8 +83,8 @@ def _entry(json: Raw, depth: int) -> Entry:
 
 
 def decode_part(json: bytes | bytearray | Raw, kind: type[Part]) -> Part | None:
-    """None if it has another shape."""
+    """None if it is absent or has another shape."""
     try:
-        return decode(json, type=kind)
+        return None if json == ABSENT else _decoder(kind).decode(json)
     except ValidationError:
         return None

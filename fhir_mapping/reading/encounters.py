@@ -13,7 +13,11 @@ from fhir_mapping.vocabulary.tables import SYSTEMS
 from fhir_mapping.vocabulary.terms import Coded
 
 _UNDER_WAY = ("arrived", "triaged", "in-progress", "onleave")
+# A "critical care" bay of the emergency department is no ICU, but a "ward" bed in an ICU is.
+_PRECEDENCE = (Setting.EMERGENCY, Setting.ICU, Setting.WARD)
 _HOSPITAL_UNIT = (SYSTEMS["role"], "HU")
+# A clinic visit, or an arrival that went no further, is often never closed.
+_VISIT_LEFT_OPEN_FOR = 2 * DAY
 # Bed, room, unit, and a level to spare.
 LOCATION_DEPTH = 4
 
@@ -43,6 +47,11 @@ def read_encounters(
         if (meaning := reading.terms["class"].first(name)) is None:
             reading.omit(Reason.UNMAPPED_CODE, "Encounter", name)
         setting = Setting(meaning or Setting.UNKNOWN)
+        placements = _placements(reading, resource, setting, start)
+        is_visit = setting is Setting.OUTPATIENT or resource.status in ("arrived", "triaged")
+        is_open = start > -inf and end == inf
+        if is_visit and is_open and setting is not Setting.WARD and not placements:
+            end = start + _VISIT_LEFT_OPEN_FOR
         came_by = coded(resource.hospitalization and resource.hospitalization.admit_source)
         for arrival in arrivals:
             if start - DAY / 4 <= arrival.time <= end:
@@ -53,7 +62,7 @@ def read_encounters(
             setting=setting,
             start=start,
             end=end,
-            placements=_placements(reading, resource, setting, start),
+            placements=placements,
             part_of=reading.record.target(resource.part_of)[1] or None,
             by_ambulance=None if arrival_mode is None else arrival_mode == "ambulance",
         )
@@ -63,6 +72,7 @@ def _placements(
     reading: Reading, encounter: fhir.Encounter, setting: Setting, start: float
 ) -> tuple[Placement, ...]:
     placements: list[Placement] = []
+    left_open_in_icu = inf
     stays = [(reading.clock.period(w.period, start), w) for w in encounter.location or ()]
     for (since, until), where in sorted(stays, key=lambda s: (s[0][0], s[1].status == "active")):
         if where.status in ("planned", "reserved") or (where.status, until) == ("completed", inf):
@@ -71,6 +81,11 @@ def _placements(
         # An emergency admission keeps its class upstairs, where units are seldom typed.
         if place is None and is_unit and placements:
             place = Setting.WARD
+        # An ICU bed that nobody closed must not mute the score of a patient who has moved on.
+        if place is None and since > left_open_in_icu:
+            place = Setting.WARD
+        if place is Setting.ICU:
+            left_open_in_icu = since if until == inf and where.status != "active" else inf
         if place:
             placements.append(Placement(place, since, until))
     return tuple(placements)
@@ -92,9 +107,12 @@ def _place(
         is_unit |= has_code(location.physical_type, "wa")
         reference = location.part_of
     terms = reading.terms["place"]
-    found = terms.by_code(name) or (terms.by_words(name) if by_name else [])
-    # A bed in a "ward" that is part of an ICU is in the ICU.
-    place = min(found, key=lambda meaning: meaning == Setting.WARD, default=None)
+    found = terms.by_code(name)
+    if not found and by_name:
+        found = terms.by_words(name)
+        if Setting.ICU in found and reading.terms["below_icu"].first(name):
+            found = [Setting.WARD]
+    place = next((setting for setting in _PRECEDENCE if setting in found), None)
     if place is None and name.texts:
         reading.omit(Reason.UNMAPPED_CODE, "Location", Coded(texts=name.texts[-1:]))
-    return Setting(place) if place else None, is_unit or _HOSPITAL_UNIT in name.codes
+    return place, is_unit or _HOSPITAL_UNIT in name.codes

@@ -9,6 +9,7 @@ from fhir_mapping.reading.coded import coded
 from fhir_mapping.reading.context import Reading
 from fhir_mapping.reading.record import Record
 from fhir_mapping.vocabulary.drugs import Dose
+from fhir_mapping.vocabulary.tables import SYSTEMS
 from fhir_mapping.vocabulary.terms import Coded
 
 # A mixture, its parts, and theirs.
@@ -49,9 +50,25 @@ def _referred(
     return name
 
 
+def naming_order(given: fhir.MedicationAdministration) -> fhir.Reference | None:
+    """The order to ask what was given, where the dose itself has only a bare local code."""
+    if given.request is None or given.medication_reference:
+        return None
+    name = coded(given.medication_codeable_concept)
+    is_standard = any(system == SYSTEMS["rxnorm"] for system, _ in name.codes)
+    has_words = set(name.texts) - {code for _, code in name.codes}
+    return None if is_standard or has_words else given.request
+
+
 def instruction(request: fhir.MedicationRequest) -> fhir.Dosage:
     stated = request.dosage_instruction
     return (next(iter(stated), None) if isinstance(stated, list) else stated) or fhir.Dosage()
+
+
+def order_period(request: fhir.MedicationRequest) -> fhir.Period | None:
+    timing, dispense = instruction(request).timing, request.dispense_request
+    bounds = timing and timing.repeat and timing.repeat.bounds_period
+    return bounds or (dispense and dispense.validity_period)
 
 
 def read_dose(dosage: fhir.Dosage, reading: Reading, hours: float = nan) -> Dose:

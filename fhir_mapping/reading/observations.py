@@ -1,6 +1,6 @@
 """Observations to Measurements. A chart may hold tens of thousands, so the usual case is short."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from math import isnan
 from typing import NamedTuple
@@ -17,10 +17,11 @@ from fhir_mapping.reading.resources import Observation
 from fhir_mapping.reading.times import CLOCK_SKEW
 from fhir_mapping.reading.values import Part, scale_value, values_of
 from fhir_mapping.vocabulary.concepts import CONCEPTS, CONCEPTS_BY_INDEX
-from fhir_mapping.vocabulary.measures import Measure
+from fhir_mapping.vocabulary.measures import ANY_OXYGEN_SATURATION, Measure, Scales
 
 _GCS_PARTS = ("gcs_eye", "gcs_verbal", "gcs_motor")
 _UNMAPPED = Measure("unmapped")
+_BY_CATEGORY: Scales = {}
 
 
 class Statement(NamedTuple):
@@ -38,46 +39,53 @@ class ObservationReader:
         self.statements: list[Statement] = []
         self._reading = reading
         self._rows: list[float] = []  # concept, time, known and value, one row after another
-        self._measures: dict[tuple[bytes, bytes], Measure] = {}
+        self._measures: dict[bytes, Measure] = {}
+        self._scales: dict[bytes, Scales] = {}
 
     def read(self, observations: Iterable[Observation]) -> None:
-        instants, measures, rows = self._reading.clock.instants, self._measures, self._rows
+        instants, scales, rows = self._reading.clock.instants, self._scales, self._rows
         for observation in observations:
             if observation.focus:
                 self._reading.omit(Reason.OTHER_PATIENT, "Observation")
                 continue
             time = instants[observation.effective_date_time]
             known = instants[observation.issued]
-            category = bytes(observation.category)
-            components = observation.component
-            parts: tuple[Part, ...] = (observation, *components) if components else (observation,)
+            parts: Sequence[Part] = (observation,)
+            if components := observation.component:
+                parts = (observation, *components) if _has_value(observation) else components
             for part in parts:
-                key = (bytes(part.code), category)
-                measure = measures.get(key) or self._find_measure(key)
                 quantity = part.value_quantity
                 if (
                     quantity
-                    and type(value := quantity.value) is float
-                    and (scale := measure.units.get(quantity.code or quantity.unit))
-                    and (concept := measure.concept)
-                    and not quantity.comparator
                     and time == time  # not NaN
+                    and type(value := quantity.value) is float
+                    and not quantity.comparator
                 ):
-                    rows += (concept.index, time, known, value * scale[0] + scale[1])
-                elif not components or measure.name != "bp_panel":
-                    self._read_unusual(observation, part, measure)
+                    units = scales.get(code := bytes(part.code))
+                    if units is _BY_CATEGORY:
+                        units = scales.get(code + bytes(observation.category))
+                    if units and (scale := units.get(quantity.code or quantity.unit)):
+                        rows += (scale[0], time, known, value * scale[1] + scale[2])
+                        continue
+                self._read_in_full(observation, part)
             if observation.contained:
                 self.read(self._contained_members(observation))
 
-    def _find_measure(self, key: tuple[bytes, bytes]) -> Measure:
-        code, category = key
-        found = self._reading.vocabulary.measures.find(
-            *coded_json(code), in_lab=b"laboratory" in category.lower()
-        )
-        return self._measures.setdefault(key, found or _UNMAPPED)
+    def _measure(self, observation: Observation, part: Part) -> Measure:
+        """Also notes the code's units, so that the next plain number under it is read at once."""
+        code, category = bytes(part.code), bytes(observation.category)
+        if (measure := self._measures.get(code + category)) is None:
+            name = coded_json(code)
+            in_lab = b"laboratory" in category.lower()
+            measure = self._reading.vocabulary.measures.find(*name, in_lab=in_lab) or _UNMAPPED
+            self._measures[code + category] = measure
+            self._scales[code + category] = measure.scales
+            is_ambiguous = ANY_OXYGEN_SATURATION in name.codes
+            self._scales[code] = _BY_CATEGORY if is_ambiguous else measure.scales
+        return measure
 
-    def _read_unusual(self, observation: Observation, part: Part, measure: Measure) -> None:
-        reading = self._reading
+    def _read_in_full(self, observation: Observation, part: Part) -> None:
+        reading, measure = self._reading, self._measure(observation, part)
         time, known = self._times(observation, measure)
         if measure is _UNMAPPED:
             name = coded_json(part.code)
@@ -87,7 +95,7 @@ class ObservationReader:
             values = [value for value in found if value and part.value_boolean is not False]
             if not values and reading.terms["limit"].by_code(name):
                 self.statements.append(Statement("limit", part, observation, time, known))
-            elif not values and not (part is observation and observation.component):
+            elif not values:
                 reading.omit(Reason.UNMAPPED_CODE, "Observation", name)
         elif measure.concept or measure.name.startswith(("bp_panel", "spo2_scale")):
             values = list(values_of(part, measure, reading))
@@ -96,7 +104,7 @@ class ObservationReader:
             return
         else:
             # Epic files many flowsheet rows under the generic "vital signs" code alone.
-            if part.value_quantity or part.value_string or part.value_codeable_concept:
+            if _has_value(part):
                 reading.omit(Reason.UNMAPPED_CODE, "Observation", coded_json(part.code))
             return
         for concept, value in values:
@@ -127,7 +135,7 @@ class ObservationReader:
                 yield replace(member, effective_date_time=time, contained=None)
 
     def measurements(self) -> Measurements:
-        index, time, known, value = np.array(self._rows, np.float64).reshape(-1, 4).T
+        index, time, known, value = np.fromiter(self._rows, float).reshape(-1, 4).T.copy()
         concept, now = index.astype(np.intp), self._reading.clock.now
         # Inspired oxygen of 0.2 to 1 is a fraction, whatever its unit says.
         value[(concept == CONCEPTS["fio2"].index) & (value >= 0.2) & (value <= 1)] *= 100
@@ -149,6 +157,16 @@ class ObservationReader:
         self._reading.omissions.update(
             Omission(reason, CONCEPTS_BY_INDEX[i].name) for i in concepts
         )
+
+
+def _has_value(part: Part) -> bool:
+    return bool(
+        part.value_quantity
+        or part.value_codeable_concept
+        or part.value_string
+        or part.value_integer is not None
+        or part.value_boolean is not None
+    )
 
 
 def _with_gcs_totals(rows: Measurements) -> Measurements:

@@ -8,7 +8,7 @@ from typing import TypeAlias, final
 
 from msgspec import Raw, Struct, field
 
-_ABSENT = Raw(b"null")
+ABSENT = Raw(b"null")
 
 
 class Element(Struct, rename="camel", gc=False):
@@ -35,6 +35,7 @@ class Concept(Element):
 Concepts: TypeAlias = list[Concept | str] | Concept | str | None
 
 
+@final
 class Reference(Element):
     reference: str | None = None
     display: str | None = None
@@ -93,17 +94,17 @@ class Version(Element):
 
 class Resource(Element, tag_field="resourceType", tag=True):
     id: str | int | None = None
-    meta: Raw = _ABSENT
+    meta: Raw = ABSENT
 
 
 class Patient(Resource):
-    name: Raw = _ABSENT
+    name: Raw = ABSENT
     gender: str | None = None
     birth_date: str | None = None
     birth_date_detail: Extended | None = field(name="_birthDate", default=None)
     deceased_boolean: bool | None = None
     deceased_date_time: str | None = None
-    extension: Raw = _ABSENT
+    extension: Raw = ABSENT
 
 
 class Clinical(Resource):
@@ -115,7 +116,7 @@ class Clinical(Resource):
 
 
 class Component(Element):
-    code: Raw = _ABSENT
+    code: Raw = ABSENT
     value_quantity: Quantity | None = None
     value_codeable_concept: Concepts = None
     value_string: str | None = None
@@ -126,9 +127,9 @@ class Component(Element):
 
 
 class Observation(Clinical):
-    category: Raw = _ABSENT
-    code: Raw = _ABSENT
-    encounter: Raw = _ABSENT
+    category: Raw = ABSENT
+    code: Raw = ABSENT
+    encounter: Raw = ABSENT
     effective_date_time: str | None = None
     issued: str | None = None
     value_quantity: Quantity | None = None
@@ -218,7 +219,9 @@ class MedicationAdministration(DrugRecord):
     effective_date_time: str | None = None
     effective_period: Period | None = None
     dosage: Dosage | None = None
+    extension: Raw = ABSENT
     not_given: bool | None = None
+    request: Reference | None = None
 
 
 @final
@@ -244,6 +247,7 @@ class ServiceRequest(Clinical):
     code: Concepts = None
     order_detail: Concepts = None
     location_code: Concepts = None
+    encounter: Raw = ABSENT
     authored_on: str | None = None
     occurrence_date_time: str | None = None
     occurrence_period: Period | None = None
@@ -258,6 +262,7 @@ class Procedure(Clinical):
     category: Concepts = None
     performed_date_time: str | None = None
     performed_period: Period | None = None
+    extension: Raw = ABSENT
 
 
 class Condition(Clinical):
@@ -288,6 +293,7 @@ class AllergyIntolerance(Clinical):
 class Flag(Clinical):
     code: Concepts = None
     period: Period | None = None
+    encounter: Raw = ABSENT
 
 
 @final

@@ -1,6 +1,6 @@
 """FHIR's dates and times as seconds since 1970."""
 
-from datetime import datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from math import inf, isnan, nan
 
 from fhir_mapping.reading.resources import Period
@@ -9,6 +9,17 @@ from fhir_mapping.reading.resources import Period
 CLOCK_SKEW = 300.0
 
 _DATE_LENGTH = len("2027-01-04")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_WRITABLE = (
+    datetime(1, 1, 2, tzinfo=UTC).timestamp(),
+    datetime(9999, 12, 31, tzinfo=UTC).timestamp(),
+)
+
+
+def timestamp(seconds: float) -> str:
+    """To the second, in UTC."""
+    whole = int(min(max(seconds, _WRITABLE[0]), _WRITABLE[1]))
+    return (_EPOCH + timedelta(seconds=whole)).isoformat().replace("+00:00", "Z")
 
 
 class Instants(dict[str | None, float]):

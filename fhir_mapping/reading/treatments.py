@@ -9,7 +9,14 @@ from fhir_mapping.measurements import Measurements
 from fhir_mapping.reading import resources as fhir
 from fhir_mapping.reading.coded import coded
 from fhir_mapping.reading.context import Reading
-from fhir_mapping.reading.medications import drug_name, instruction, read_dose
+from fhir_mapping.reading.decoding import decode_part
+from fhir_mapping.reading.medications import (
+    drug_name,
+    instruction,
+    naming_order,
+    order_period,
+    read_dose,
+)
 from fhir_mapping.vocabulary.concepts import TREATMENTS
 from fhir_mapping.vocabulary.drugs import Dose, Product, Use, classify
 from fhir_mapping.vocabulary.terms import Coded
@@ -31,6 +38,7 @@ class TreatmentReader:
 
     def read(self, encounters: tuple[Encounter, ...]) -> tuple[Treatment, ...]:
         found = [*self._administrations(), *self._procedures(), *self._orders()]
+        found += _time_in_theatre(self._reading, encounters)
         operations = [t for t in found if t.kind == "surgery"]
         kept = {
             _closed(treatment, encounters)
@@ -43,21 +51,21 @@ class TreatmentReader:
     def uses(self, resource: fhir.Clinical, time: float) -> list[Use]:
         """The treatments that an order, drafted or signed, asks for."""
         if isinstance(resource, fhir.MedicationRequest) and not resource.do_not_perform:
-            return self._drug_uses(resource, read_dose(instruction(resource), self._reading), time)
+            name = drug_name(resource, self._reading.record)
+            return self._drug_uses(name, read_dose(instruction(resource), self._reading), time)
         if isinstance(resource, fhir.ServiceRequest) and not resource.do_not_perform:
             uses = self._procedure_uses(coded(resource.code).plus(coded(resource.order_detail)))
             return [use for use in uses if use.kind in TREATMENTS]
         return []
 
-    def _drug_uses(self, resource: fhir.DrugRecord, dose: Dose, time: float) -> list[Use]:
-        name = drug_name(resource, self._reading.record)
+    def _drug_uses(self, name: Coded, dose: Dose, time: float) -> list[Use]:
         if name not in self._products:
             self._products[name] = self._reading.vocabulary.drugs.identify(name)
         product = self._products[name]
         if not product.drugs:
             if blood := [use for use in self._procedure_uses(name) if use.kind in TREATMENTS]:
                 return blood
-            self._reading.omit(Reason.UNIDENTIFIED_DRUG, type(resource).__name__, name)
+            self._reading.omit(Reason.UNIDENTIFIED_DRUG, "Medication", name)
             return []
         weighed = self._weights.value[self._weights.known <= time]
         weight = float(weighed[-1]) if len(weighed) else nan
@@ -75,6 +83,7 @@ class TreatmentReader:
                 return [Use(kind, TREATMENTS.get(kind, kind), Evidence.GIVEN)]
 
     def _administrations(self) -> Iterator[Treatment]:
+        record = self._reading.record
         for given in self._reading.standing(fhir.MedicationAdministration):
             if given.not_given:
                 self._reading.omit(Reason.NOT_DONE, type(given).__name__)
@@ -82,7 +91,12 @@ class TreatmentReader:
                 start, end, _ = span
                 hours = (end - start) / HOUR if end < inf else nan
                 dose = read_dose(given.dosage or fhir.Dosage(), self._reading, hours)
-                for use in self._drug_uses(given, dose, start) or [_OTHER_DRUG]:
+                name = drug_name(given, record)
+                if order := record.follow(naming_order(given), fhir.MedicationRequest):
+                    name = name.plus(drug_name(order, record))
+                    route = dose.route or read_dose(instruction(order), self._reading).route
+                    dose = dose._replace(route=route)
+                for use in self._drug_uses(name, dose, start) or [_OTHER_DRUG]:
                     is_fluid = use.kind == "fluid_bolus" and dose.volume_ml > 0
                     yield _happened(use, given, *span, dose.volume_ml if is_fluid else 0.0)
 
@@ -98,7 +112,10 @@ class TreatmentReader:
                 yield _happened(uses[0], done, start, end, known, 0.0)
 
     def _span(
-        self, resource: fhir.Clinical, moment: str | None, period: fhir.Period | None
+        self,
+        resource: fhir.MedicationAdministration | fhir.Procedure,
+        moment: str | None,
+        period: fhir.Period | None,
     ) -> tuple[float, float, float] | None:
         """Start, end and when it was known."""
         clock = self._reading.clock
@@ -109,7 +126,10 @@ class TreatmentReader:
             self._reading.omit(reason, type(resource).__name__)
             return None
         end = clock.end(period and period.end, inf if resource.status == "in-progress" else start)
-        return start, max(start, end), clock.known(began)
+        # R4 borrows R5's `recorded` to say that something was charted late.
+        extensions = decode_part(resource.extension, list[fhir.Extension]) or ()
+        recorded = [e.value_date_time for e in extensions if e.url.endswith(".recorded")]
+        return start, max(start, end), max(clock.known(t, -inf) for t in (began, *recorded))
 
     def _orders(self) -> Iterator[Treatment]:
         reading, clock = self._reading, self._reading.clock
@@ -122,12 +142,7 @@ class TreatmentReader:
                 dosage = instruction(order)
                 if dosage.as_needed_boolean or dosage.as_needed_codeable_concept:
                     continue
-                period = (
-                    dosage.timing and dosage.timing.repeat and dosage.timing.repeat.bounds_period
-                )
-                period = period or (
-                    order.dispense_request and order.dispense_request.validity_period
-                )
+                period = order_period(order)
             else:
                 period = order.occurrence_period
             start, end = clock.period(period, clock.start(order.authored_on, -inf))
@@ -135,8 +150,23 @@ class TreatmentReader:
             stood = order.status in ("completed", "stopped") and end < clock.now and end < inf
             if (order.status == "active" or stood) and order.intent not in _NOT_AN_ORDER:
                 known = clock.known(order.authored_on, start)
+                # Maintenance saline is no bolus ordered, and must not hide the suggestion of one.
                 for use in self.uses(order, start):
-                    yield Treatment(use.kind, use.name, start, end, known, Evidence.ORDERED)
+                    if use.evidence is Evidence.GIVEN:
+                        yield Treatment(use.kind, use.name, start, end, known, Evidence.ORDERED)
+
+
+def _time_in_theatre(reading: Reading, encounters: tuple[Encounter, ...]) -> Iterator[Treatment]:
+    """Many records show an operation only as a stay in a theatre or a recovery room."""
+    resources = reading.record.by_id(fhir.Encounter)
+    for encounter in encounters:
+        for where in resources[encounter.id].location or ():
+            start, end = reading.clock.period(where.period)
+            if -inf < start <= reading.clock.now and where.status not in ("planned", "reserved"):
+                place = reading.record.follow(where.location, fhir.Location)
+                name = place.name if place else where.location and where.location.display
+                if reading.terms["theatre"].first(coded(name or None)):
+                    yield Treatment("surgery", "surgery", start, end, start)
 
 
 def _happened(

@@ -50,7 +50,14 @@ _KEEPS_A_LINE_OPEN = frozenset({"flush", "lock", "kvo", "tko", "dwell", "circuit
 _OTHER_PURPOSES = {
     "epinephrine": {"lidocaine", "lignocaine", "bupivacaine", "articaine"},
     "adenosine": {"stress"},
+    "alteplase": {"cathflo", "intracatheter", "occluded", "clearance"},
 }
+# "Angiotensin II receptor blocker" and "digoxin immune fab" name other drugs than they mention.
+_OTHER_DRUG = re.compile(
+    r"\b(angiotensin ii|dopamine|norepinephrine|noradrenaline|vasopressin|digoxin)[ -]"
+    r"(receptor|reuptake|agonist|antagonist|immune|specific)"
+)
+_AS_CARRIER = re.compile(r"\bin (\S+ ){0,3}(ns|saline|sodium chloride|nacl|lr|lactated)\b")
 _NOT_ISOTONIC = re.compile(
     r"dextrose|glucose|\bd(5|10)|hypertonic|half|potassium chloride|\bkcl"
     r"|(?<![\d.])(0?\.45|0?\.2\d*|3|23\.4|20|25) ?%"
@@ -105,7 +112,8 @@ class Drugs:
             if (product := self.codes.get((system, code)) or self.codes.get(("", code)))
         ]
         text = " ; ".join(coded.texts).casefold()
-        drugs = [drug for product in known for drug in product.drugs] + self.names.mentioned(text)
+        named = self.names.mentioned(_OTHER_DRUG.sub("", text))
+        drugs = [drug for product in known for drug in product.drugs] + named
         if not drugs:
             return Product(text=text)
         forms = self._routes.phrases.mentioned(text) or [p.form for p in known if p.form]
@@ -179,8 +187,10 @@ def _by_route(drug: Drug, route: str | None) -> Evidence | None:
 
 def _is_bolus(product: Product, dose: Dose, said: frozenset[str]) -> bool | None:
     """True, False for perhaps, or None for a fluid that is surely no bolus."""
-    carries_a_drug = any(drug.kind != "fluid_bolus" for drug in product.drugs) or (
-        " in " in product.text and _STRENGTH.search(product.text)
+    carries_a_drug = (
+        any(drug.kind != "fluid_bolus" for drug in product.drugs)
+        or (" in " in product.text and _STRENGTH.search(product.text))
+        or ("albumin" not in said and _AS_CARRIER.search(product.text))
     )
     if carries_a_drug or _NOT_ISOTONIC.search(product.text) or "maintenance" in said:
         return None

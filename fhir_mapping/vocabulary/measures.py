@@ -1,18 +1,20 @@
 """What an Observation's code means, and how its values become canonical."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from fhir_mapping.chart import Code
 from fhir_mapping.vocabulary.concepts import CONCEPTS, Concept
 from fhir_mapping.vocabulary.tables import SYSTEMS, read_table
 
 Conversion = tuple[float, float]  # canonical = value * factor + offset
+Scales = dict[str | None, tuple[float, float, float]]  # a `Concept.index` before each Conversion
 
 # FHIR's vital-sign profile puts this blood-gas code on pulse oximetry too.
 ANY_OXYGEN_SATURATION = (SYSTEMS["loinc"], "2708-6")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Measure:
     """A thing that gets charted. Most are a concept; panels and directives have none.
 
@@ -22,6 +24,11 @@ class Measure:
     name: str
     concept: Concept | None = None
     units: dict[str | None, Conversion] = field(default_factory=dict)
+
+    @cached_property
+    def scales(self) -> Scales:
+        index = float(self.concept.index if self.concept else -1)
+        return {unit: (index, *conversion) for unit, conversion in self.units.items()}
 
     def assuming(self, unit: str) -> "Measure":
         return replace(self, units=self.units | {None: self.units[unit]})

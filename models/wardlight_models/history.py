@@ -21,7 +21,8 @@ _FURTHEST_SECONDS = 2 ** (_MICROSECOND_BITS - 1) // 10**6
 def _keys(concepts: NDArray[np.intp], times: Floats) -> NDArray[np.int64]:
     """One number that sorts by concept and then by time, so that one search serves all concepts."""
     bounded = np.minimum(np.maximum(times, -_FURTHEST_SECONDS), _FURTHEST_SECONDS)
-    return (concepts << _MICROSECOND_BITS) + (bounded * 1e6).astype(np.int64)
+    keys: NDArray[np.int64] = (concepts << _MICROSECOND_BITS) + (bounded * 1e6).astype(np.int64)
+    return keys
 
 
 class History:

@@ -98,7 +98,8 @@ def test_its_counts_agree_with_the_mimic_files(shared):
     names = ("Patient", "ObservationVitalSignsED", "ObservationED")
     files = [folder / f"Mimic{name}.ndjson.gz" for name in names]
     found = check(*files, "--json")
-    observations = [json.loads(line) for file in files[1:] for line in gzip.open(file)]
+    lines = b"".join(gzip.decompress(file.read_bytes()) for file in files[1:]).splitlines()
+    observations = [json.loads(line) for line in lines]
     codes = Counter(o["code"]["coding"][0]["code"] for o in observations)
     pulses = [o for o in observations if o["code"]["coding"][0]["code"] == "8867-4"]
     distinct = {

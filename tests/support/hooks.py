@@ -26,9 +26,10 @@ def templates():
     return Advisor(shipped_models()).discovery.services[0].prefetch
 
 
-def prefetch_of(resources, patient_id="p"):
+def prefetch_of(resources, patient_id="p", with_ended_orders=False):
     filled = {}
     for key, template in templates().items():
+        template = template.replace("&status=active", "") if with_ended_orders else template
         path, _, query = template.replace("{{context.patientId}}", patient_id).partition("?")
         found = (
             bundle(search(resources, path, parse_qsl(query))) if query else read(resources, path)
@@ -39,7 +40,7 @@ def prefetch_of(resources, patient_id="p"):
 
 
 def hook_call(*resources, drafts=None, selected=None, hook=None, patient_id="p", **fields):
-    """Fully prefetched, for a 60-year-old unless there is a Patient. Drafts make it order-select."""
+    """Fully prefetched, for a 60-year-old if there is no Patient. Drafts make it order-select."""
     has_patient = any(r["resourceType"] == "Patient" for r in resources)
     context = {"userId": "Practitioner/doctor", "patientId": patient_id}
     if drafts is not None:

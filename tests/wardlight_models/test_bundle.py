@@ -53,7 +53,7 @@ def test_a_bundle_calibrates_by_place_as_its_manifest_says():
     margins = bundle.predictor.margins(bundle.matrix(history))[:, 0]
     calibration = bundle.manifest.outputs[0].calibration
     expected = [calibration.emergency.apply(margins[0]), calibration.apply(margins[1])]
-    assert bundle.predict(history)[:, 0] == pytest.approx(expected)
+    assert bundle.predict(history)[:, 0] == pytest.approx(np.array(expected))
 
 
 def test_an_absent_complaint_is_not_present():

@@ -100,6 +100,14 @@ def _oxygen_rising(facts: Facts) -> bool:
 _HEART_FAILURE = ("heart_failure", "heart failure")
 _DNR = _when(NOTE, lambda facts: facts.dnr, "not for resuscitation")
 _FAST_RHYTHM = _diagnosed(NOTE, "atrial_fibrillation", "atrial fibrillation")
+_SLOW_PULSE = _measured(CONTRAINDICATION, "heart_rate", under=60)
+_AV_BLOCK = _diagnosed(CONTRAINDICATION, "av_block", "AV block")
+_RAISED_INR = _measured(CONTRAINDICATION, "inr", over=1.5)
+_HEPARIN_REACTION = _when(
+    CONTRAINDICATION,
+    lambda f: f.ever_had("heparin_thrombocytopenia"),
+    "heparin-induced thrombocytopenia",
+)
 
 _CHECKS: dict[str, tuple[Check, ...]] = {
     "antimicrobial": (_measured(NOTE, "creatinine", over=1.5),),
@@ -112,9 +120,9 @@ _CHECKS: dict[str, tuple[Check, ...]] = {
         _had(NOTE, "diuretic", 24),
     ),
     "antiarrhythmic": (
-        _measured(CONTRAINDICATION, "heart_rate", under=60),
+        _SLOW_PULSE,
         _low_pressure,
-        _diagnosed(CONTRAINDICATION, "av_block", "AV block"),
+        _AV_BLOCK,
         _diagnosed(CONTRAINDICATION, "pre_excitation", "pre-excitation"),
         _diagnosed(CONTRAINDICATION, "long_qt", "long QT"),
         _diagnosed(NOTE, "heart_failure", "heart failure (diltiazem, verapamil)"),
@@ -158,19 +166,16 @@ _CHECKS: dict[str, tuple[Check, ...]] = {
             "pressure is above target",
         ),
         _fluid_given(NOTE, 0),
+        _measured(NOTE, "lactate", over=2),
         _FAST_RHYTHM,
         _DNR,
     ),
     "anticoagulant": (
         _diagnosed(CONTRAINDICATION, "bleeding", "bleeding", RECENT_BLEEDING_DAYS),
         _measured(CONTRAINDICATION, "platelets", under=50),
-        _measured(CONTRAINDICATION, "inr", over=1.5),
+        _RAISED_INR,
         _falling_haemoglobin,
-        _when(
-            CONTRAINDICATION,
-            lambda facts: facts.ever_had("heparin_thrombocytopenia"),
-            "heparin-induced thrombocytopenia",
-        ),
+        _HEPARIN_REACTION,
         _had(CONTRAINDICATION, "thrombolytic", 24),
         _had(NOTE, "antiplatelet", 48),
         _had(NOTE, "surgery", 7 * 24),
@@ -189,11 +194,21 @@ _CHECKS: dict[str, tuple[Check, ...]] = {
 }
 # Drugs that are no treatment of the ten, but make a patient bleed all the same.
 _CHECKED_AS = dict.fromkeys(("prophylactic_anticoagulant", "thrombolytic"), "anticoagulant")
+# A finding that speaks against a class can be the very reason for one drug in it.
+_IN_PLACE_OF: dict[str, dict[Check, Check | None]] = {
+    "atropine": dict.fromkeys((_SLOW_PULSE, _AV_BLOCK, _low_pressure)),
+    "warfarin": {_RAISED_INR: _measured(CONTRAINDICATION, "inr", over=3.5)},
+    **{
+        drug: {_HEPARIN_REACTION: None}
+        for drug in ("argatroban", "bivalirudin", "fondaparinux", "apixaban", "rivaroxaban")
+    },
+}
 
 
 def cautions_for(kind: str, facts: Facts, ingredient: str = "") -> list[Caution]:
     """The gravest first. Name the `ingredient` where a drug has been chosen."""
-    checks = _CHECKS.get(_CHECKED_AS.get(kind, kind), ())
+    usual, own = _CHECKS.get(_CHECKED_AS.get(kind, kind), ()), _IN_PLACE_OF.get(ingredient, {})
+    checks = filter(None, (own.get(check, check) for check in usual))
     found = [*_allergies(kind, ingredient, facts), *(c for check in checks for c in check(facts))]
     return sorted(found, key=lambda caution: -caution.gravity)
 
@@ -210,9 +225,9 @@ def _allergies(kind: str, ingredient: str, facts: Facts) -> Iterator[Caution]:
 
 
 def _families(name: str) -> set[str]:
-    """The antibiotic families that a name mentions; none if any drug in it is in no family."""
+    """The drug families that a name mentions; none if any drug in it is in no family."""
     vocabulary = standard_vocabulary()
-    families = vocabulary.terms["antibiotic_family"].phrases
+    families = vocabulary.terms["drug_family"].phrases
     drugs = vocabulary.drugs.identify(Coded(texts=(name,))).drugs
     of_drugs = [families.mentioned(drug.ingredient) for drug in drugs]
     return set(families.mentioned(name)).union(*of_drugs) if all(of_drugs) else set()

@@ -80,9 +80,9 @@ class Facts:
             return Finding(concept, self._values[concept.index], time, hours_old)
         return None
 
-    def value(self, name: str) -> float:
+    def value(self, name: str, within_hours: float | None = None) -> float:
         """NaN when there is none, so that every comparison with it is false."""
-        finding = self.latest(name)
+        finding = self.latest(name, within_hours)
         return finding.value if finding else nan
 
     def series(self, name: str, hours: float) -> list[Finding]:

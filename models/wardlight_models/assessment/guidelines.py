@@ -4,10 +4,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fhir_mapping.chart import Evidence
+from fhir_mapping.vocabulary.concepts import Consciousness
 from wardlight_models.assessment.facts import Facts
+from wardlight_models.scores import consciousness
 
 # An acute diagnosis recorded longer ago than this is taken as over.
 ACUTE_DAYS = 14
+# Older results than these say little about the airway or the circulation now.
+_AIRWAY_HOURS = 6.0
+_LACTATE_HOURS = 24.0
 
 
 class Rule(NamedTuple):
@@ -26,8 +31,10 @@ def rules_met(facts: Facts) -> Iterator[Rule]:
         or facts.has("infection", ACUTE_DAYS)
         or (value("temperature") < 36 and abnormal_white_count)
     )
-    confused = value("gcs_total") < 15 or value("acvpu") > 0
-    failing_organ = low_pressure or confused or value("resp_rate") >= 22 or value("lactate") > 2
+    alertness = consciousness(facts.history)[-1]
+    confused = alertness > Consciousness.ALERT
+    lactate = value("lactate", _LACTATE_HOURS)
+    failing_organ = low_pressure or confused or value("resp_rate") >= 22 or lactate > 2
     bleeding = facts.has("bleeding", ACUTE_DAYS) or facts.haemoglobin_fall() >= 2
     breathless = value("resp_rate") > 20 and (value("spo2") < 94 or facts.oxygen_level > 0)
     congested = facts.has("fluid_overload", ACUTE_DAYS) or (
@@ -35,11 +42,11 @@ def rules_met(facts: Facts) -> Iterator[Rule]:
     )
     had_fluid = bool(facts.treated("fluid_bolus", Evidence.GIVEN, hours=6))
 
-    if value("gcs_total") <= 8:
+    if value("gcs_total", _AIRWAY_HOURS) <= 8 and alertness >= Consciousness.RESPONDS_TO_PAIN:
         yield Rule("invasive_ventilation", "GCS of 8 or less", "ATLS")
     if value("spo2") < 90 and facts.oxygen_level == 2:
         yield Rule("invasive_ventilation", "SpO2 under 90 on much oxygen", "BTS 2017")
-    if value("ph_arterial") < 7.25 and value("paco2") > 45:
+    if value("ph_arterial", _AIRWAY_HOURS) < 7.25 and value("paco2", _AIRWAY_HOURS) > 45:
         yield Rule("invasive_ventilation", "severe respiratory acidosis", "ERS/ATS 2017")
     if value("hemoglobin") < 7:
         yield Rule("transfusion", "haemoglobin under 7 g/dL", "AABB 2023")
@@ -49,9 +56,9 @@ def rules_met(facts: Facts) -> Iterator[Rule]:
         yield Rule("antimicrobial", "possible sepsis", "Surviving Sepsis 2021")
     if low_pressure:
         yield Rule("fluid_bolus", "low pressure", "NICE CG174")
-    if infection and value("lactate") >= 4:
+    if infection and lactate >= 4:
         yield Rule("fluid_bolus", "possible sepsis with high lactate", "Surviving Sepsis 2021")
-    if low_pressure and infection and (had_fluid or value("lactate") > 2):
+    if low_pressure and infection and (had_fluid or lactate > 2):
         yield Rule("vasoactive", "possible septic shock, if fluid fails", "Surviving Sepsis 2021")
     if breathless and congested and not low_pressure:
         yield Rule("diuretic", "breathless with heart failure or overload", "ESC 2021")

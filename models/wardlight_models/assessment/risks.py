@@ -72,14 +72,16 @@ def estimate(
 def drivers(risk: Risk, facts: Facts, most: int = 4) -> list[Driver]:
     """The inputs that raise this risk most."""
     bundle = risk.bundle
-    weights = bundle.contributions(bundle.matrix(facts.history)[-1:])[0].tolist()
+    row = bundle.matrix(facts.history)[-1:]
+    weights, present = bundle.contributions(row)[0].tolist(), bundle.present(row)[0].tolist()
+    ranked = sorted(zip(weights, present, bundle.inputs, strict=True), key=lambda each: -each[0])
     found: list[Driver] = []
-    for weight, source in sorted(zip(weights, bundle.inputs, strict=True), key=lambda p: -p[0]):
+    for weight, is_present, source in ranked:
         if weight < _LEAST_DRIVER or len(found) == most:
             break
         finding = _worth_showing(source, facts) if source.concepts else None
-        # A measurement that was never taken is listed as missing, not as a reason.
-        if finding or not source.concepts:
+        # What was never measured, or the patient does not have, is no reason to show.
+        if finding or (is_present and not source.concepts):
             found.append(Driver(source, weight, finding))
     return found
 

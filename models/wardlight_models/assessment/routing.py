@@ -94,10 +94,13 @@ def may_score(history: History, role: str) -> Flags:
 
 
 def latest_moment(chart: Chart) -> float | None:
-    """When a historical chart's last vital signs came in, preferring an acute encounter."""
+    """When a historical chart's last vital signs came in, preferring an acute encounter.
+
+    For a chart without any, the start of its last encounter.
+    """
     vitals = core_vitals(chart)
     if not len(vitals):
-        return None
+        return max((e.start for e in chart.encounters if e.start > -np.inf), default=None)
     state = states(chart, vitals.time)
     acute = np.array([setting in _ACUTE for setting in state.setting]) & ~state.dead
     last = (vitals.time[acute] if acute.any() else vitals.time).max()

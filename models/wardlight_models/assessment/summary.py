@@ -1,24 +1,19 @@
 """An Assessment as plain data, for `wardlight score --json` and the audit trail."""
 
 from collections import Counter
-from datetime import UTC, datetime, timedelta
 from math import isnan
 from typing import Any
 
 import numpy as np
 
+from fhir_mapping.reading.times import timestamp
 from fhir_mapping.vocabulary.concepts import CONCEPTS_BY_INDEX
 from wardlight_models import scores
 from wardlight_models.assessment import Assessment
 from wardlight_models.assessment.facts import RESULT_HOURS, Facts
 from wardlight_models.assessment.risks import drivers
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DIGITS = 5
-
-
-def timestamp(seconds: float) -> str:
-    return (_EPOCH + timedelta(seconds=int(seconds))).isoformat().replace("+00:00", "Z")
 
 
 def summarise(assessment: Assessment) -> dict[str, Any]:

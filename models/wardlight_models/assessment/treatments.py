@@ -2,15 +2,24 @@
 
 from dataclasses import dataclass
 
-from fhir_mapping.chart import Evidence, Setting, Treatment
+from fhir_mapping.chart import HOUR, Evidence, Setting, Treatment
+from fhir_mapping.state import VASOACTIVE_LINGERS
 from wardlight_models.assessment.cautions import Caution, Gravity, cautions_for
-from wardlight_models.assessment.facts import Facts
+from wardlight_models.assessment.facts import GIVEN_HOURS, Facts
 from wardlight_models.assessment.guidelines import Rule, rules_met
 from wardlight_models.assessment.urgency import CutOffs
 from wardlight_models.bundle import Bundle
 
 # Too dangerous in the wrong patient to be one click away.
 _NAMED_ONLY = ("anticoagulant", "antiarrhythmic")
+# Yesterday's bolus does nothing for today's shock.
+_ACTS_FOR_HOURS = {
+    "vasoactive": VASOACTIVE_LINGERS / HOUR,
+    "fluid_bolus": 6.0,
+    "inhaled_bronchodilator": 6.0,
+    "diuretic": 12.0,
+    "transfusion": 12.0,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,12 +30,8 @@ class Option:
     rule: Rule | None
     probability: float | None
     on_record: Treatment | None
+    is_under_way: bool
     cautions: list[Caution]
-
-    @property
-    def is_under_way(self) -> bool:
-        """A dose that was only possibly given never hides a suggestion."""
-        return bool(self.on_record and self.on_record.evidence is not Evidence.POSSIBLY_GIVEN)
 
     @property
     def is_withheld(self) -> bool:
@@ -67,6 +72,7 @@ def treatment_options(
             rule,
             None if rule else probabilities[kind],
             on_record(kind, facts),
+            _under_way(kind, facts) is not None,
             cautions_for(kind, facts),
         )
         for kind, rule in reasons.items()
@@ -75,7 +81,14 @@ def treatment_options(
 
 def on_record(kind: str, facts: Facts) -> Treatment | None:
     """The latest and surest sign that the patient has had this treatment, or is about to."""
-    for evidence in (Evidence.GIVEN, Evidence.ORDERED, Evidence.POSSIBLY_GIVEN):
-        if found := facts.treated(kind, evidence):
-            return found[-1]
-    return None
+    earlier = facts.treated(kind, Evidence.GIVEN) or facts.treated(kind, Evidence.POSSIBLY_GIVEN)
+    return _under_way(kind, facts) or (earlier[-1] if earlier else None)
+
+
+def _under_way(kind: str, facts: Facts) -> Treatment | None:
+    """A dose that has worn off, or was only possibly given, never hides a suggestion."""
+    given = facts.treated(kind, Evidence.GIVEN, _ACTS_FOR_HOURS.get(kind, GIVEN_HOURS))
+    if kind == "invasive_ventilation" and not facts.ventilated:
+        given = []
+    found = given or facts.treated(kind, Evidence.ORDERED)
+    return found[-1] if found else None

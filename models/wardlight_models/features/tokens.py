@@ -239,8 +239,8 @@ class LabTokens(Tokens, frozen=True, tag="lab_tokens"):
 
     def compute(self, history: History) -> Floats:
         now = history.times[:, None]
-        tokens = np.zeros((len(now), len(self.concepts), self.repeats))
-        measured = np.full(tokens.shape, -np.inf)
+        tokens: Floats = np.zeros((len(now), len(self.concepts), self.repeats))
+        measured: Floats = np.full(tokens.shape, -np.inf)
         for column, (name, edges) in enumerate(zip(self.concepts, self.edges, strict=True)):
             if not len(series := history.chart.measurements.series(name)[::-1]):
                 continue

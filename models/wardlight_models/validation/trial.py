@@ -53,10 +53,10 @@ class Trial:
         for setting in self.settings:
             if setting.partition("=")[0].partition(".")[0].strip() not in _MAY_CHANGE:
                 raise InputError(f"--set can change only {', '.join(_MAY_CHANGE)} here")
-        bedside = "pews" if (base.cohort.under_age or np.inf) <= 18 else "news2"
-        scores = list(dict.fromkeys((bedside, *base.comparators)))
-        recipe = base.changed({"views": [AS_CHARTED], "comparators": scores})
-        recipe = with_settings(self._with_events(recipe), self.settings)
+        recipe = with_settings(self._with_events(base), self.settings)
+        bedside = "pews" if (recipe.cohort.under_age or np.inf) <= 18 else "news2"
+        scores = list(dict.fromkeys((bedside, *recipe.comparators)))
+        recipe = recipe.changed({"views": [AS_CHARTED], "comparators": scores})
         if [each.name for each in recipe.outcomes] != [each.name for each in base.outcomes]:
             raise InputError("--set must keep the names of the model's outcomes")
         return recipe

@@ -273,7 +273,8 @@ def test_every_listed_unit_converts_back(data):
 
 def test_normal_ranges_lie_within_the_possible():
     for each in CONCEPTS.values():
-        assert not (each.normal_low < each.lowest or each.normal_high > each.highest), each.name
+        assert not each.normal_low < each.lowest, each.name
+        assert not each.normal_high > each.highest, each.name
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from tests.support.fhir import (
     ago,
     chart_from,
     concept,
+    encounter,
     given,
     left_out,
     observation,
@@ -133,6 +134,17 @@ def test_each_way_of_naming_a_drug(elements, others):
     assert kinds(given(None, **elements), *others) == [("antimicrobial", "given")]
 
 
+def test_a_dose_with_only_a_local_code_is_named_by_its_order():
+    def dose_of(name, route):
+        order = prescription(name, id="o", status="completed")
+        order["dosageInstruction"] = [{"route": {"text": route}}]
+        local = {"medicationCodeableConcept": concept("urn:formulary", "X1F")}
+        return kinds(given(None, request={"reference": "MedicationRequest/o"}, **local), order)
+
+    assert dose_of("vancomycin", "IV") == [("antimicrobial", "given")]
+    assert dose_of("ciprofloxacin", "eye") == []
+
+
 def test_a_product_code_brings_its_dose_form():
     assert kinds(given(None, medicationCodeableConcept=concept(RXNORM, "437349"))) == []
 
@@ -168,6 +180,8 @@ def test_a_dose_planned_for_later_is_not_given():
     [
         (prescription("ceftriaxone"), True),
         (service_order("Antibiotic therapy"), True),
+        (prescription("sodium chloride 0.9%"), False),
+        (prescription("spironolactone"), False),
         (prescription("ceftriaxone", doNotPerform=True), False),
         (prescription("ceftriaxone", status="draft"), False),
         (prescription("ceftriaxone", status="stopped"), False),
@@ -191,6 +205,11 @@ def test_an_order_is_never_a_dose(order, is_ordered):
 )
 def test_procedures(done, expected):
     assert kinds(*done) == expected
+
+
+def test_a_stay_in_the_recovery_room_is_an_operation():
+    recovery = {"location": {"display": "PACU 2"}, "period": {"start": ago(3), "end": ago(1)}}
+    assert kinds(encounter(location=[recovery])) == [("surgery", "given")]
 
 
 def test_an_infusion_left_open_does_not_run_for_ever():

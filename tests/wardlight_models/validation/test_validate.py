@@ -8,17 +8,25 @@ from sklearn import metrics
 
 from tests.support.deployment import in_process
 from tests.support.hospital import export, output, refusal
-from tests.support.ward import synthetic_chart
-from wardlight_models.bundle import load_bundle, load_models
+from tests.support.ward import synthetic_chart, synthetic_hospital
+from wardlight_models.bundle import load_bundle, save_bundle
 from wardlight_models.cohorts.events import EVENTS
 from wardlight_models.datasets.record import DataSet, Record
 from wardlight_models.parallel import Workers
+from wardlight_models.recipes import load_recipe
+from wardlight_models.training.pipeline import train
+from wardlight_models.training.study import prepare
 from wardlight_models.validation.cuts import Patients
 from wardlight_models.validation.groups import attributes
 from wardlight_models.validation.trial import Trial, is_judged
 
 PATIENTS, EVENT = 320, "unplanned_icu_transfer"
 OUTCOME = f'outcomes=[{{name="deterioration", label="ICU transfer", events={{{EVENT}=8}}}}]'
+QUICK = (
+    *("sources=[]", 'views=["as charted"]', "ablate=false", "cross_validate=false"),
+    'features=[{kind="latest", concepts=["heart_rate", "resp_rate", "spo2", "sbp", "lactate"]}]',
+    "learner={trees=60, related_trees=0, learning_rate=0.1, column_share=1}",
+)
 SITE = "St <b>Elsewhere</b>"
 
 
@@ -27,32 +35,43 @@ def records(tmp_path_factory):
     return export(tmp_path_factory.mktemp("export"), PATIENTS)
 
 
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """Learned at another hospital, for a horizon of 16 hours, so its risks run high for 8."""
+    recipe = load_recipe("deterioration", settings=[*QUICK, OUTCOME.replace("=8", "=16")])
+    folder = tmp_path_factory.mktemp("model")
+    save_bundle(train(prepare(recipe, [synthetic_hospital(250, seed=1)])), folder)
+    return folder
+
+
 def validate(source, page, *options):
     said = output("validate", source, "--out", page, "--jobs", 1, "--site", SITE, *options)
     return said, page.read_text(), json.loads(page.with_suffix(".json").read_text())
 
 
 @pytest.fixture(scope="module")
-def report(records, tmp_path_factory):
+def report(records, model, tmp_path_factory):
     page = tmp_path_factory.mktemp("report") / "report.html"
-    return validate(records, page, "--set", OUTCOME, "--against", "arrest")
+    return validate(records, page, "--model", model, "--set", OUTCOME, "--against", "arrest")
 
 
 @pytest.fixture(scope="module")
-def rows():
+def rows(model):
     """The labels and risks of the same patients, read without FHIR."""
     charts = [Record(synthetic_chart(number)) for number in range(PATIENTS)]
-    trial = Trial(load_models()["deterioration"], settings=[OUTCOME], workers=Workers(1))
+    trial = Trial(load_bundle(model), settings=[OUTCOME], workers=Workers(1))
     found = trial.sample([DataSet("", "", lambda: charts)]).rows
     risk = trial.bundle.manifest.outputs[0].calibration.apply(found.margins[:, 0])
     return found.table, found.table.labels[:, 0], risk
 
 
 @pytest.fixture(scope="module")
-def calibrated(records, tmp_path_factory):
+def calibrated(records, model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("calibrated") / "bundle"
     options = ("--set", OUTCOME, "--sensitivity", 0.6, "--set", "min_events=15", "--jobs", 1)
-    output("calibrate", records, "--site", "St Elsewhere", "--out", folder, *options)
+    output(
+        "calibrate", records, "--model", model, "--site", "St Elsewhere", "--out", folder, *options
+    )
     return folder
 
 
@@ -102,7 +121,7 @@ def test_a_small_group_is_hidden_and_cannot_be_worked_out(rows):
     assert [(g.name, g.events is None) for g in found.groups] == [("most", False), ("some", True)]
 
 
-def test_a_labels_sheet_replaces_the_outcomes_of_the_record(records, report, tmp_path):
+def test_a_labels_sheet_replaces_the_outcomes_of_the_record(records, model, report, tmp_path):
     charts = map(synthetic_chart, range(PATIENTS))
     lines = [
         f"{chart.patient.id},{np.datetime64(int(time), 's')}Z"
@@ -110,7 +129,7 @@ def test_a_labels_sheet_replaces_the_outcomes_of_the_record(records, report, tmp
         for time in EVENTS[EVENT](chart)
     ]
     (sheet := tmp_path / "labels.csv").write_text("\n".join(["patient,time", *lines]))
-    options = ("--set", OUTCOME.replace(EVENT, "cpr"), "--labels", sheet)
+    options = ("--model", model, "--set", OUTCOME.replace(EVENT, "cpr"), "--labels", sheet)
     *_, labelled = validate(records, tmp_path / "a.html", *options)
     assert labelled["performance"]["figures"] == report[2]["performance"]["figures"]
 
@@ -132,9 +151,9 @@ def test_with_too_few_events_the_flow_and_coverage_still_show(tmp_path):
     assert not (tmp_path / "bundle").exists()
 
 
-def test_calibration_is_fitted_to_one_half_and_judged_on_the_other(calibrated, rows):
+def test_calibration_is_fitted_to_one_half_and_judged_on_the_other(model, calibrated, rows, report):
     table, labels, before = rows
-    old = load_models()["deterioration"].manifest.outputs[0].calibration
+    old = load_bundle(model).manifest.outputs[0].calibration
     manifest = load_bundle(calibrated).manifest
     margins = (np.log(before / (1 - before)) - old.intercept) / old.slope
     risk, judged = manifest.outputs[0].calibration.apply(margins), is_judged(table)
@@ -145,6 +164,7 @@ def test_calibration_is_fitted_to_one_half_and_judged_on_the_other(calibrated, r
     after = json.loads((calibrated / "validation.json").read_text())["performance"]["figures"]
     assert after["rows"] == judged.sum()
     assert after["observed_to_expected"]["low"] < 1 < after["observed_to_expected"]["high"]
+    assert report[2]["verdict"]["decision"] == "recalibrate"
     assert after["brier"]["value"] < metrics.brier_score_loss(labels[judged], before[judged])
 
 
@@ -159,8 +179,7 @@ def test_the_calibrated_bundle_is_served_and_says_who_validated_it(calibrated, t
 
 
 def test_a_model_is_not_judged_on_patients_that_it_met(records, calibrated, tmp_path):
-    options = ("--set", OUTCOME, "--set", "sources=[]", "--set", 'views=["as charted"]')
-    options += ("--set", "ablate=false", "--set", "cross_validate=false", "--jobs", 1)
+    options = ["--jobs=1", *(f"--set={setting}" for setting in (*QUICK, OUTCOME))]
     output("train", "deterioration", "--data", records, "--out", tmp_path / "own", *options)
     *_, findings = validate(records, tmp_path / "a.html", "--model", tmp_path / "own")
     assert findings["flow"][-1]["why"] == "may have been learned from"
