@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 _BACKLOG = 2048
+# At Python's 700, a chart's long lists would be walked several times in each call.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _SHUTDOWN_SECONDS = 20
 # Longer than a proxy's usual 60 s, or the proxy may reuse a connection just as it closes.
 _KEEP_ALIVE_SECONDS = 75
@@ -123,6 +125,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
             self._app, self._runtime = app, runtime
             log_as_json(runtime.settings.server.log_level)
             gc.freeze()
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         finally:
             gc.enable()
 

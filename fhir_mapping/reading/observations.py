@@ -64,7 +64,9 @@ class ObservationReader:
                     units = scales.get(code := bytes(part.code))
                     if units is _BY_CATEGORY:
                         units = scales.get(code + bytes(observation.category))
-                    if units and (scale := units.get(quantity.code or quantity.unit)):
+                    if units is None:
+                        units = self._measure(observation, part).scales
+                    if scale := units.get(quantity.code or quantity.unit):
                         rows += (scale[0], time, known, value * scale[1] + scale[2])
                         continue
                 self._read_in_full(observation, part)

@@ -14,9 +14,10 @@ import requests
 
 from cdshooks.advisor import Policy, Site
 from cdshooks.cards.wording import percent
-from fhir_mapping.chart import Setting
+from fhir_mapping.chart import Setting, Source
 from fhir_mapping.writing import write_chart
 from tests.support import servers
+from tests.support.ehr import outcome
 from tests.support.fhir import service_order
 from tests.support.hooks import Answer, ask, hook_call, prefetch_of, shipped_models
 from wardlight_models.assessment.summary import summarise_fully
@@ -115,6 +116,17 @@ def test_the_demo_answers_both_hooks_from_the_server(mimic, loaded, from_files, 
                     assert f" {percent(risks[role]['probability'])}" in answer.summaries
 
 
+def on_a_ward_at(now, chart):
+    """What an EHR would hold then: nothing that was charted later."""
+    wards = (replace(e, setting=Setting.WARD, placements=(), end=np.inf) for e in chart.encounters)
+    return replace(
+        chart,
+        encounters=tuple(wards),
+        measurements=chart.measurements[chart.measurements.known <= now],
+        treatments=tuple(each for each in chart.treatments if each.known <= now),
+    )
+
+
 def test_held_out_stays_get_the_probability_of_the_training_matrix(shared):
     model = shipped_models()["deterioration"]
     (dataset,) = find_datasets([shared / "data/eicu-demo"])
@@ -124,14 +136,13 @@ def test_held_out_stays_get_the_probability_of_the_training_matrix(shared):
     expected = model.probabilities(rows.features)[:, 0]
     picked = np.random.default_rng(0).choice(len(expected), 150, replace=False)
     for row in picked:
-        chart = charts[rows.patient[row]]
-        wards = tuple(
-            replace(e, setting=Setting.WARD, placements=(), end=np.inf) for e in chart.encounters
-        )
-        resources = write_chart(replace(chart, encounters=wards))
+        chart, now = charts[rows.patient[row]], float(rows.time[row])
+        resources = write_chart(on_a_ward_at(now, chart))
         patient = resources[0]["id"]
-        call = hook_call(patient_id=patient, prefetch=prefetch_of(resources, patient))
-        answer = ask(call, Site(zone=UTC), now=float(rows.time[row]))
+        prefetch = prefetch_of(resources, patient)
+        if not chart.has_all_of(Source.ADMINISTRATIONS):
+            prefetch[Source.ADMINISTRATIONS].setdefault("entry", []).append({"resource": outcome()})
+        answer = ask(hook_call(patient_id=patient, prefetch=prefetch), Site(zone=UTC), now=now)
         assert answer.assessment.risks["deterioration"].probability == pytest.approx(
             expected[row], abs=1e-6
         )

@@ -41,8 +41,12 @@ def call(service_id: str) -> Response:
     service = _admit(parts, service_id)
     body = read_body(request.environ, parts.settings.limits)
     with turn():
-        cards = answer(parts, g.ehr, decode_call(body, service.hook), g.request_id, time.time())
-    return json_reply(Cards(cards=cards))
+        decoded = decode_call(body, service.hook)
+        cards = answer(parts, g.ehr, decoded, g.request_id, time.time())
+    reply = json_reply(Cards(cards=cards))
+    # Freeing a large chart takes a tenth of the call, so it waits until the cards have left.
+    reply.call_on_close(decoded.prefetch.clear)
+    return reply
 
 
 @blueprint.post("/<service_id>/feedback")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import msgspec
 import numpy as np
 import pytest
@@ -122,7 +124,8 @@ def test_each_record_reads_back_as_its_scenario(style):
             expected = expected[expected.concept != expected.series(concept).concept[0]]
         assert read.measurements.time.tolist() == expected.time.tolist(), scenario.name
         np.testing.assert_allclose(read.measurements.value, expected.value, atol=1e-3)
-        assert (read.patient, read.encounters) == (meant.patient, meant.encounters)
+        stays = [[replace(e, end=min(e.end, NOW)) for e in c.encounters] for c in (read, meant)]
+        assert (read.patient, stays[0]) == (meant.patient, stays[1])
         assert (read.directives, read.complaints) == (meant.directives, meant.complaints)
         given = [
             [(t.kind, t.start, min(t.end, NOW), t.volume_ml) for t in chart.treatments]
