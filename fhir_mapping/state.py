@@ -41,8 +41,7 @@ class States:
 
 
 def states(chart: Chart, times: Floats) -> States:
-    birth = chart.patient.birth
-    age = (times - (nan if birth is None else birth)) / YEAR
+    age = ages(chart, times)
     comfort_care, dnr, dni = _limits(chart, times)
     return States(
         age=age,
@@ -55,6 +54,11 @@ def states(chart: Chart, times: Floats) -> States:
         dnr=dnr,
         dni=dni,
     )
+
+
+def ages(chart: Chart, times: Floats) -> Floats:
+    birth = chart.patient.birth
+    return (times - (nan if birth is None else birth)) / YEAR
 
 
 def core_vitals(chart: Chart) -> Measurements:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fhir_mapping.chart import DAY, HOUR, Evidence, Setting, Source
 from fhir_mapping.measurements import Floats
+from fhir_mapping.state import ages
 from fhir_mapping.vocabulary.concepts import TREATMENTS
 from wardlight_models.features.base import Feature, FeatureSet, Input, check_problem_groups
 from wardlight_models.history import History
@@ -27,7 +28,7 @@ class Age(FeatureSet, frozen=True, tag="age"):
         return [Feature("age", Input("age", "Age", source=Source.PATIENT), self.direction)]
 
     def compute(self, history: History) -> Floats:
-        age = history.states.age[:, None]
+        age = ages(history.chart, history.times)[:, None]
         return np.where(age < 2, np.floor(age * 12) / 12, np.floor(age))
 
 
