@@ -29,6 +29,9 @@ MAKERS = {
     "diagnoses": lambda n, hours: fhir.condition(("I50.9", "K92.2", "Z34.90")[n % 3], hours),
     "allergies": lambda n, hours: fhir.allergy(f"penicillin {n}"),
     "encounters": lambda n, hours: fhir.encounter(since=hours + 1, until=hours, id=f"e{n}"),
+    "nested stays": lambda n, hours: fhir.encounter(
+        id=f"part{n}", partOf={"reference": f"Encounter/part{n + 1}"}
+    ),
 }
 
 

@@ -21,6 +21,8 @@ PREGNANCY_AGES = (10, 60)
 # Comfort care silences every alarm, so it is trusted no longer than a hospice certifies it.
 COMFORT_CARE_LASTS = 180 * DAY
 
+# Ends a `partOf` that loops.
+_DEEPEST_PART = 8
 _IS_CORE_VITAL = np.array([name in CORE_VITALS for name in CONCEPTS])
 _ACUITY = (Setting.UNKNOWN, Setting.OUTPATIENT, Setting.WARD, Setting.EMERGENCY, Setting.ICU)
 
@@ -74,7 +76,7 @@ def innermost_last(chart: Chart) -> list[Encounter]:
 
     def rank(encounter: Encounter) -> tuple[bool, float, int, int]:
         start, depth, parent = encounter.start, 0, encounter.part_of
-        while parent is not None and parent in parents and depth < len(parents):
+        while parent is not None and parent in parents and depth < _DEEPEST_PART:
             start, depth, parent = max(start, starts[parent]), depth + 1, parents[parent]
         acuity = _ACUITY.index(encounter.setting)
         return acuity >= _ACUITY.index(Setting.WARD), start, depth, acuity

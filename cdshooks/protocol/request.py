@@ -9,7 +9,13 @@ from msgspec import Meta, Raw, Struct, ValidationError, field
 from msgspec.json import Decoder
 
 from cdshooks.protocol.errors import RefusedError
-from fhir_mapping.reading.decoding import NOT_JSON, TooLargeError, check_size, decode_resource
+from fhir_mapping.reading.decoding import (
+    NOT_JSON,
+    TooLargeError,
+    check_entries,
+    check_size,
+    decode_resource,
+)
 from fhir_mapping.reading.resources import AnyResource, Bundle
 
 PATIENT_VIEW, ORDER_SELECT, ORDER_SIGN = HOOKS = ("patient-view", "order-select", "order-sign")
@@ -86,10 +92,12 @@ def _decode(
 ) -> tuple[Request[AnyResource | None] | Request[Raw], dict[str, AnyResource | None]]:
     try:
         whole = _IN_ONE_PASS.decode(body)
-        return whole, whole.prefetch or {}
     except ValidationError:
         pieces = _PIECEMEAL.decode(body)
         return pieces, {key: decode_resource(raw) for key, raw in (pieces.prefetch or {}).items()}
+    for resource in (prefetch := whole.prefetch or {}).values():
+        check_entries(resource)
+    return whole, prefetch
 
 
 def _checked(

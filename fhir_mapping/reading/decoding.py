@@ -57,20 +57,29 @@ def check_size(json: bytes | bytearray) -> None:
         raise TooLargeError(f"The JSON holds more than {MOST_VALUES:,} values")
 
 
+def check_entries(resource: object) -> None:
+    if isinstance(resource, Bundle | _RawBundle) and len(resource.entry or ()) > MOST_ENTRIES:
+        raise TooLargeError(f"A Bundle holds more than {MOST_ENTRIES:,} entries")
+
+
 def decode_resource(json: bytes | bytearray | Raw, _depth: int = 0) -> AnyResource | None:
     """None for a type that Wardlight does not read. Raises one of `NOT_JSON` for bad JSON."""
     try:
-        return _RESOURCE.decode(json)
+        resource = _RESOURCE.decode(json)
     except ValidationError:
-        header = decode_part(json, _Header)
-    if header is None or _depth > _BUNDLES_WITHIN_BUNDLES:
+        return _salvaged(json, _depth)
+    check_entries(resource)
+    return resource
+
+
+def _salvaged(json: bytes | bytearray | Raw, depth: int) -> AnyResource | None:
+    header = decode_part(json, _Header)
+    if header is None or depth > _BUNDLES_WITHIN_BUNDLES:
         return Unreadable()
     if header.resource_type == "Bundle" and (bundle := decode_part(json, _RawBundle)):
-        if len(bundle.entry or ()) > MOST_ENTRIES:
-            raise TooLargeError(f"A Bundle holds more than {MOST_ENTRIES:,} entries")
-        return Bundle(
-            link=bundle.link, entry=[_entry(raw, _depth + 1) for raw in bundle.entry or ()]
-        )
+        check_entries(bundle)
+        entries = [_entry(raw, depth + 1) for raw in bundle.entry or ()]
+        return Bundle(link=bundle.link, entry=entries)
     is_read = header.resource_type in _KINDS
     return Unreadable(resource_kind=header.resource_type) if is_read else None
 

@@ -39,13 +39,8 @@ class TreatmentReader:
     def read(self, encounters: tuple[Encounter, ...]) -> tuple[Treatment, ...]:
         found = [*self._administrations(), *self._procedures(), *self._orders()]
         found += _time_in_theatre(self._reading, encounters)
-        operations = [t for t in found if t.kind == "surgery"]
-        kept = {
-            _closed(treatment, encounters)
-            for treatment in found
-            if treatment.name != "intubation"
-            or not any(op.start - HOUR <= treatment.start <= op.end for op in operations)
-        }
+        left_hospital = max((encounter.end for encounter in encounters), default=inf)
+        kept = {_closed(treatment, left_hospital) for treatment in _but_anaesthesia(found)}
         return tuple(sorted(kept, key=lambda t: (t.start, t.kind, t.name, t.evidence, t.end)))
 
     def uses(self, resource: fhir.Clinical, time: float) -> list[Use]:
@@ -176,10 +171,24 @@ def _happened(
     return Treatment(use.kind, use.name, start, end, known, evidence, volume_ml)
 
 
-def _closed(treatment: Treatment, encounters: tuple[Encounter, ...]) -> Treatment:
+def _but_anaesthesia(treatments: list[Treatment]) -> Iterator[Treatment]:
+    """Leaves out each intubation during an operation, or in the hour before one."""
+
+    def begins(treatment: Treatment) -> tuple[float, bool]:
+        is_surgery = treatment.kind == "surgery"
+        return treatment.start - HOUR * is_surgery, not is_surgery
+
+    in_theatre_until = -inf
+    for treatment in sorted(treatments, key=begins):
+        if treatment.kind == "surgery":
+            in_theatre_until = max(in_theatre_until, treatment.end)
+        if treatment.name != "intubation" or treatment.start > in_theatre_until:
+            yield treatment
+
+
+def _closed(treatment: Treatment, left_hospital: float) -> Treatment:
     """End what was left running, at the latest when the patient left hospital."""
     if treatment.end < inf or treatment.evidence is Evidence.ORDERED:
         return treatment
     end = treatment.start + _LEFT_OPEN_FOR.get(treatment.kind, _INFUSION_LEFT_OPEN_FOR)
-    stays = [e.end for e in encounters if e.end >= treatment.start]
-    return replace(treatment, end=min(end, max(stays, default=inf)))
+    return replace(treatment, end=left_hospital if treatment.start <= left_hospital < end else end)

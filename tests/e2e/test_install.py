@@ -74,7 +74,9 @@ def test_the_base_install_serves_scores_and_checks(packed, python, tmp_path, mon
         assert len(reply.json()["cards"]) == 3
 
     (installed,) = python.parents[1].glob("lib/*/site-packages")
-    assert not {"models", "tests", "pandas", "sklearn"} & {each.name for each in installed.iterdir()}
+    assert not {"models", "tests", "pandas", "sklearn"} & {
+        each.name for each in installed.iterdir()
+    }
 
 
 def imported_modules():

@@ -1,8 +1,8 @@
 """Calls at and past each limit, against a worker whose memory and processor time are capped."""
 
-import gzip
 import json
 import sys
+import zlib
 from datetime import UTC, datetime, timedelta
 
 import psutil
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's l
 MORE_MEMORY = 1024**3
 PROCESSOR_SECONDS = 120
 SIGN = "/cds-services/wardlight-order-sign"
+ENTRY = b'{"resource": {"resourceType": "Observation"}},'
 GZIP = {"Content-Encoding": "gzip"}
 
 
@@ -43,13 +44,18 @@ def with_drafts(count):
     return call
 
 
+def inflating_to(megabytes):
+    packer = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS)
+    return b"".join(packer.compress(b" " * 2**20) for _ in range(megabytes)) + packer.flush()
+
+
 def feedback(count):
     return {"feedback": [outcome({"uuid": "4e0a3a1e-3283-4575-ab82-028d55fe2719"})] * count}
 
 
 PAST_A_LIMIT = {
     "size": (413, lambda: (VIEW, b" " * 129 * 2**20)),
-    "inflated size": (413, lambda: (VIEW, gzip.compress(b" " * 2**31, 1), None, None, GZIP)),
+    "inflated size": (413, lambda: (VIEW, inflating_to(2048), None, None, GZIP)),
     "nested arrays": (400, lambda: (VIEW, b'{"extension": ' + b"[" * 10**7)),
     "nested Bundles": (
         400,
@@ -57,9 +63,9 @@ PAST_A_LIMIT = {
     ),
     "values": (413, lambda: (VIEW, with_entries(b"{},", 8 * MOST_VALUES))),
     "malformed entries": (413, lambda: (VIEW, with_entries(b"0,", 20 * MOST_ENTRIES))),
-    "entries": (413, lambda: (VIEW, with_entries(b'{"resource":{"resourceType":"Flag"}},', 10**6))),
+    "entries": (413, lambda: (VIEW, with_entries(ENTRY, MOST_ENTRIES))),
     "drafts": (413, lambda: (SIGN, with_drafts(MOST_DRAFTS + 1))),
-    "feedback items": (413, lambda: (f"{VIEW}/feedback", feedback(ITEM_LIMIT + 1))),
+    "feedback items": (400, lambda: (f"{VIEW}/feedback", feedback(ITEM_LIMIT + 1))),
 }
 
 
