@@ -56,7 +56,8 @@ def _take_tables(local: Local, path: Path, site: Site, public_names: Collection[
 
 
 def _take_call(calls: list[HookCall], path: Path, json: bytes) -> bool:
-    if b'"hookInstance"' not in json and b'"prefetch"' not in json:
+    is_call = b'"hookInstance"' in json or b'"prefetch"' in json
+    if not (is_call and json.lstrip().startswith(b"{")):
         return False
     try:
         calls.append(call := decode_call(json))

@@ -10,7 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO
 
-from msgspec import Raw
+from msgspec import DecodeError, Raw
 from msgspec.json import decode
 
 from fhir_mapping.bulk.parcels import Parcels
@@ -67,7 +67,7 @@ class FhirFiles:
                     holds_fhir[file.resolve()] = self._read_file(file, advance)
             others = [file for file in files if not holds_fhir[file.resolve()]]
             if len(others) == len(files):
-                raise InputError(f"{path} holds no FHIR as UTF-8 JSON, or is cut short")
+                raise InputError(f"{path} holds no FHIR: {_why_not(path)}")
             # A server may export a type as an empty file, and a client may add its own log.
             for file, line in filter(itemgetter(1), ((f, _first_line(f)) for f in others)):
                 is_named = set(_NAMED_AS_NDJSON) & {suffix.lower() for suffix in file.suffixes}
@@ -97,6 +97,21 @@ class FhirFiles:
                 f"{path}: lines that are not FHIR JSON, left out: {bad:,} (first: line {first_bad})"
             )
         return good > 0
+
+
+def _why_not(path: Path) -> str:
+    if path.is_dir():
+        return "no file in it is a Bundle, a hook request or NDJSON"
+    with _opened(path) as (_, stream):
+        text = stream.read(MOST_BYTES).removeprefix(BOM_UTF8)
+    try:
+        decode(text, type=Raw)
+    except DecodeError as error:
+        # msgspec names the fault and its place, and quotes nothing.
+        return str(error) if text.strip() else "it is empty"
+    except NOT_JSON:
+        return "it is not UTF-8, or is nested too deeply"
+    return "it is JSON, but no resource or hook request"
 
 
 def _first_line(path: Path) -> bytes:

@@ -2,7 +2,7 @@
 
 from math import inf, isnan
 
-from fhir_mapping.chart import DAY, Patient
+from fhir_mapping.chart import DAY, Patient, Reason
 from fhir_mapping.reading import resources as fhir
 from fhir_mapping.reading.coded import has_code
 from fhir_mapping.reading.context import Reading
@@ -26,6 +26,8 @@ def _birth(patient: fhir.Patient, reading: Reading) -> float | None:
     exact = next((e.value_date_time for e in details if e.url.endswith("birthTime")), None)
     first, last = reading.clock.span(exact or patient.birth_date)
     if isnan(first):
+        if patient.birth_date:
+            reading.omit(Reason.MALFORMED, "Patient.birthDate")
         return None
     return first if last - first < 2 * DAY else (first + last) / 2
 

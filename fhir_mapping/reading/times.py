@@ -9,6 +9,8 @@ from fhir_mapping.reading.resources import Period
 CLOCK_SKEW = 300.0
 
 _DATE_LENGTH = len("2027-01-04")
+# Databases write the years 1 and 9999 for "unknown" and "not yet".
+_REAL_YEARS = range(2, 9999)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WRITABLE = (
     datetime(1, 1, 2, tzinfo=UTC).timestamp(),
@@ -36,9 +38,10 @@ class Instants(dict[str | None, float]):
                 moment = datetime.fromisoformat(
                     f"{text[:17]}59{text[19:]}" if is_leap_second else text
                 )
-                seconds = (
-                    moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
-                ).timestamp()
+                if moment.year in _REAL_YEARS:
+                    seconds = (
+                        moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
+                    ).timestamp()
             except (ValueError, OverflowError):
                 pass
         self[text] = seconds
@@ -62,6 +65,8 @@ class Clock:
             return self.instants[text], self.instants[text]
         try:
             year, month, day, *_ = *map(int, text.split("-")), 1, 1
+            if year not in _REAL_YEARS:
+                return nan, nan
             first = datetime(year, month, day, tzinfo=self.zone)
             match text.count("-"):
                 case 0:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from fhir_mapping.chart import Code
 from fhir_mapping.vocabulary.concepts import CONCEPTS, Concept
+from fhir_mapping.vocabulary.phrases import folded
 from fhir_mapping.vocabulary.tables import SYSTEMS, read_table
 
 Conversion = tuple[float, float]  # canonical = value * factor + offset
@@ -82,7 +83,7 @@ class Measures:
             found[ANY_OXYGEN_SATURATION] = self.named["sao2"]
         ranked = sorted(found, key=lambda code: code == ANY_OXYGEN_SATURATION)
         candidates = [found[code] for code in ranked]
-        candidates += filter(None, (self.texts.get(text.casefold().strip()) for text in texts))
+        candidates += filter(None, (self.texts.get(folded(text)) for text in texts))
         candidates.sort(key=lambda measure: (measure.name == "panel", measure.concept is None))
         for measure in candidates:
             if not any(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Generic, TypeVar
+from unicodedata import normalize
 
 Meaning = TypeVar("Meaning")
 
@@ -23,8 +24,13 @@ _DOUBTS_AHEAD = frozenset(
 )
 
 
+def folded(text: str) -> str:
+    """The same for texts that differ only in case, spacing, or how an accent is encoded."""
+    return " ".join(normalize("NFC", text).casefold().split())
+
+
 def words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+    return _WORD.findall(folded(text))
 
 
 class Phrases(Generic[Meaning]):

@@ -8,6 +8,7 @@ from fhir_mapping.errors import InputError
 from fhir_mapping.sheets import read_sheet
 from fhir_mapping.vocabulary.drugs import Drugs, Product
 from fhir_mapping.vocabulary.measures import Measures
+from fhir_mapping.vocabulary.phrases import folded
 from fhir_mapping.vocabulary.tables import SYSTEM_ALIASES, SYSTEMS
 from fhir_mapping.vocabulary.terms import load_terms, undotted
 
@@ -32,7 +33,7 @@ class Vocabulary:
             if code:
                 self.measures.codes[key] = measure
             else:
-                self.measures.texts[text.casefold()] = measure
+                self.measures.texts[folded(text)] = measure
         elif kind == "unit":
             units = self.measures.named[_one_of(maps_to, list(self.measures.named))].units
             units[text] = units[_unit_of(unit, [u for u in units if u])]
@@ -84,7 +85,7 @@ def load_vocabulary(overlay: Path | None = None) -> Vocabulary:
     for row in sorted(rows, key=lambda row: row.cells["kind"].casefold() != "unit"):
         kind, system, code, text, maps_to, unit = (row.cells.get(c, "") for c in OVERLAY_COLUMNS)
         kind, meaning = kind.casefold(), maps_to.casefold()
-        key = (kind, system, code or text.casefold(), meaning if kind == "unit" else "")
+        key = (kind, system, code or folded(text), meaning if kind == "unit" else "")
         try:
             if (earlier := said.setdefault(key, (row.line, meaning)))[1] != meaning:
                 raise InputError(f"line {earlier[0]} maps the same thing to {earlier[1]}")

@@ -46,6 +46,15 @@ def test_an_overlay_as_people_save_it(tmp_path, text):
     assert [place.setting for place in chart.encounters[0].placements] == ["icu"]
 
 
+def test_words_match_whatever_their_spaces_and_however_accents_are_encoded(tmp_path):
+    sheet = "kind,text,maps_to\nmeasurement,Fre\u0301quence\u00a0 cardiaque,heart_rate\n"
+    sheet += "drug,noradre\u0301naline,norepinephrine\n"
+    pulse = observation("heart_rate", 80, code={"text": "Fréquence cardiaque"})
+    chart = chart_from(pulse, given("Noradrénaline"), vocabulary=overlay(tmp_path, sheet))
+    assert values(chart, "heart_rate") == [80]
+    assert [treatment.kind for treatment in chart.treatments] == ["vasoactive"]
+
+
 def test_one_sites_overlay_does_not_reach_another(tmp_path):
     overlay(tmp_path, CLEAN)
     assert len(chart_from(*RESOURCES).measurements) == 0

@@ -43,13 +43,13 @@ RICH_CALL = hook_call(
     drafts=[fhir.prescription("enoxaparin 80 mg"), fhir.service_order("Admit to ward")],
 )
 
-_AWKWARD = (
+AWKWARD = (
     *(None, True, 0, -1, 1e308, 10**30, "", " ", "NaN", "inf", "#", "urn:uuid:", "<", "\0", "٣"),
     *("0001-01-01", "0001-01-01T00:00:00+14:00", "9999-12-31", "9999-12-31T23:59:59-14:00"),
     *("2027", "2027-02-30", "1970-01-01T00:00:00Z", "finished", "completed", "in-progress"),
 )
-JSON_VALUES = st.sampled_from(_AWKWARD) | st.recursive(
-    st.sampled_from(_AWKWARD) | st.text(max_size=12),
+JSON_VALUES = st.sampled_from(AWKWARD) | st.recursive(
+    st.sampled_from(AWKWARD) | st.text(max_size=12),
     lambda inner: (
         st.lists(inner, max_size=2)
         | st.dictionaries(st.sampled_from(["value", "code", "coding", "start", "reference"]), inner)

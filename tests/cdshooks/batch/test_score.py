@@ -105,6 +105,13 @@ def test_a_mistake_gets_one_line(document, options, cause, tmp_path):
     assert cause in refusal("score", saved(tmp_path, document), *options)
 
 
+@pytest.mark.parametrize("document", [bundle_of("well"), {"hookInstance": "1", "prefetch": {}}])
+def test_a_slip_in_a_typed_file_is_named_with_its_place(document, tmp_path):
+    text = json.dumps(document, indent=2).removesuffix("\n}") + ",\n}"
+    (tmp_path / "typed.json").write_text(text)
+    assert "trailing comma in object (byte" in refusal("score", tmp_path / "typed.json")
+
+
 def test_scoring_and_listing_need_no_extra(tmp_path):
     write_ndjson(resources_of(builtin()["well"], THEN.timestamp()), tmp_path)
     (tmp_path / "labels.csv").write_text("patient,time\n")

@@ -291,3 +291,11 @@ def test_published_examples(shared, file, expected):
     example = json.loads((shared / "thirdparty" / file).read_text())
     chart = chart_from(example | {"subject": None, "effectiveDateTime": ago(1)}, patient())
     assert {name: values(chart, name) for name in expected} == expected
+
+
+@pytest.mark.parametrize("when", ["0001-01-01", "0001-01-01T00:00:00+14:00", "9999-12-31T23:59Z"])
+def test_a_database_s_stand_in_for_no_time_is_none(when):
+    undated = [observation(name, 9, effectiveDateTime=when) for name in ("resp_rate", "lactate")]
+    chart = chart_from(patient(birthDate=when[:10]), *undated, now=inf)
+    assert (len(chart.measurements), chart.patient.birth) == (0, None)
+    assert left_out(chart) == {"no usable time": 2, "malformed": 1}
