@@ -3,6 +3,6 @@
 import subprocess
 import sys
 
-for name in sys.argv[1:] or ("hooks", "app_page", "commands", "batch"):
+for name in sys.argv[1:] or ("hooks", "app_page", "scaling", "commands", "batch"):
     print(f"\n== {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -82,7 +82,8 @@ def prefetched(server):
                 request = call_for(septic_patient(size), hook)
                 times, cpu = timed(server, f"/cds-services/wardlight-{hook}", request, count)
                 p50, p99 = np.percentile(times, (50, 99))
-                print(f"{hook:14}{size:12,}{p50:8.1f}{p99:8.1f}{cpu:8.1f}")
+                sent = json.dumps(request).count('"resourceType": "Observation"')
+                print(f"{hook:14}{sent:12,}{p50:8.1f}{p99:8.1f}{cpu:8.1f}")
     cards = [server.cards("well")[0] for _ in range(100)]
     for size in (1, 100):
         items = [outcome(card) for card in cards[:size]]

@@ -8,13 +8,13 @@ from operator import itemgetter
 from typing import NamedTuple
 from weakref import finalize
 
-from msgspec import Raw, ValidationError
+from msgspec import Raw
 from msgspec.json import Decoder, decode, encode
 
 from fhir_mapping.errors import InputError
-from fhir_mapping.reading.decoding import NOT_JSON, decode_resource
+from fhir_mapping.reading.decoding import NOT_JSON, decode_leniently
 from fhir_mapping.reading.record import Record
-from fhir_mapping.reading.resources import AnyResource, Unreadable
+from fhir_mapping.reading.resources import AnyResource
 
 HELD_BYTES = 64 * 1024 * 1024
 
@@ -42,15 +42,8 @@ class Parcel(NamedTuple):
     def open(self) -> Record:
         try:
             return Record(_RESOURCES.decode(self.json))
-        except (ValidationError, RecursionError):
-            return Record(map(_leniently, decode(self.json, type=list[Raw])))
-
-
-def _leniently(json: Raw) -> AnyResource | None:
-    try:
-        return decode_resource(json)
-    except NOT_JSON:
-        return Unreadable()
+        except NOT_JSON:
+            return Record(map(decode_leniently, decode(self.json, type=list[Raw])))
 
 
 class Parcels:

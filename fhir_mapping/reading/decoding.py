@@ -72,9 +72,19 @@ def decode_resource(json: bytes | bytearray | Raw, _depth: int = 0) -> AnyResour
     return resource
 
 
+def decode_leniently(json: Raw) -> AnyResource | None:
+    try:
+        return decode_resource(json)
+    except NOT_JSON:
+        return Unreadable()
+
+
 def _salvaged(json: bytes | bytearray | Raw, depth: int) -> AnyResource | None:
-    header = decode_part(json, _Header)
-    if header is None or depth > _BUNDLES_WITHIN_BUNDLES:
+    try:
+        header: _Header = _decoder(_Header).decode(json)
+    except ValidationError:
+        return Unreadable()
+    if depth > _BUNDLES_WITHIN_BUNDLES:
         return Unreadable()
     if header.resource_type == "Bundle" and (bundle := decode_part(json, _RawBundle)):
         check_entries(bundle)
@@ -92,8 +102,8 @@ def _entry(json: Raw, depth: int) -> Entry:
 
 
 def decode_part(json: bytes | bytearray | Raw, kind: type[Part]) -> Part | None:
-    """None if it is absent or has another shape."""
+    """None if it is absent, has another shape, or holds text that is not UTF-8."""
     try:
         return None if json == ABSENT else _decoder(kind).decode(json)
-    except ValidationError:
+    except NOT_JSON:
         return None

@@ -12,7 +12,7 @@ from fhir_mapping.chart import Omission, Reason
 from fhir_mapping.measurements import Measurements, is_possible
 from fhir_mapping.reading.coded import coded_json
 from fhir_mapping.reading.context import Reading
-from fhir_mapping.reading.decoding import decode_resource
+from fhir_mapping.reading.decoding import decode_leniently
 from fhir_mapping.reading.resources import Observation
 from fhir_mapping.reading.times import CLOCK_SKEW
 from fhir_mapping.reading.values import Part, scale_value, values_of
@@ -131,7 +131,7 @@ class ObservationReader:
 
     def _contained_members(self, panel: Observation) -> Iterable[Observation]:
         for raw in panel.contained or ():
-            member = decode_resource(raw)
+            member = decode_leniently(raw)
             if isinstance(member, Observation) and self._reading.stands(member):
                 time = member.effective_date_time or panel.effective_date_time
                 yield replace(member, effective_date_time=time, contained=None)

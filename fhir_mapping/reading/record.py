@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from msgspec import Raw
 
 from fhir_mapping.chart import Availability, Source
-from fhir_mapping.reading.decoding import decode_part, decode_resource
+from fhir_mapping.reading.decoding import decode_leniently, decode_part
 from fhir_mapping.reading.resources import Bundle, Reference, Resource, Version
 
 Kind = TypeVar("Kind", bound=Resource)
@@ -77,7 +77,7 @@ class Record:
     ) -> Kind | None:
         named_kind, name = self.target(reference)
         if name.startswith("#"):
-            inner = (decode_resource(raw) for raw in contained or ())
+            inner = (decode_leniently(raw) for raw in contained or ())
             return next((r for r in inner if isinstance(r, kind) and str(r.id) == name[1:]), None)
         return self.by_id(kind).get(name) if named_kind in ("", kind.__name__) else None
 

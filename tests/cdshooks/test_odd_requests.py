@@ -1,20 +1,21 @@
 """Calls written by others, calls that are wrong, and calls that are damaged at random."""
 
 import json
+import re
 from copy import deepcopy
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cdshooks.advisor import Site
+from cdshooks.advisor import Advisor, Site
 from cdshooks.protocol.errors import RefusedError
 from cdshooks.protocol.request import decode_call
 from fhir_mapping.reading.decoding import MOST_ENTRIES, MOST_VALUES
 from tests.support import fhir
 from tests.support.fhir import SHOCKED, charted, encounter, patient
 from tests.support.fuzzing import JSON_VALUES, RICH_CALL, paths_in, replaced
-from tests.support.hooks import ask, hook_call, prefetch_of
+from tests.support.hooks import ask, hook_call, prefetch_of, shipped_models
 from wardlight_models.assessment.summary import summarise_fully
 
 
@@ -137,3 +138,18 @@ def test_a_damaged_call_gets_cards_or_a_refusal(damage):
         assert status in (400, 412)
     elif answer.assessment:
         json.dumps(summarise_fully(answer.assessment), allow_nan=False)
+
+
+@pytest.mark.parametrize("slip", [b"\xb5", rb"\ud800"], ids=["Latin-1", "half a surrogate pair"])
+def test_text_that_is_not_unicode_gets_cards_or_a_refusal_wherever_it_is(slip):
+    call = deepcopy(RICH_CALL)
+    member = fhir.observation("lactate", 5, id="member")
+    call["prefetch"]["panel"] = fhir.observation("24323-8", contained=[member])
+    body, advisor, outcomes = json.dumps(call).encode(), Advisor(shipped_models()), set()
+    for value in re.finditer(rb': "', body):
+        damaged = body[: value.end()] + slip + body[value.end() :]
+        try:
+            outcomes.add(advisor.advise(decode_call(damaged), Site(), fhir.NOW).cards[0].indicator)
+        except RefusedError as refused:
+            outcomes.add(refused.status)
+    assert outcomes - {"critical"} == {400}
