@@ -37,11 +37,12 @@ class Reading:
 
     def standing(self, kind: type[Kind]) -> list[Kind]:
         """The resources of a type that are about this patient and have not been withdrawn."""
-        usual = Reference(f"Patient/{self.patient_id}")
+        usual = f"Patient/{self.patient_id}"
         return [
             resource
             for resource in self.record.all(kind)
-            if (resource.status == "final" and resource.subject == usual) or self.stands(resource)
+            if (resource.status == "final" and (who := resource.subject) and who.reference == usual)
+            or self.stands(resource)
         ]
 
     def stands(self, resource: Clinical) -> bool:

@@ -48,8 +48,8 @@ class ObservationReader:
             if observation.focus:
                 self._reading.omit(Reason.OTHER_PATIENT, "Observation")
                 continue
-            time = instants[observation.effective_date_time]
-            known = instants[observation.issued]
+            time = instants[effective := observation.effective_date_time]
+            known = time if observation.issued == effective else instants[observation.issued]
             parts: Sequence[Part] = (observation,)
             if components := observation.component:
                 parts = (observation, *components) if _has_value(observation) else components
