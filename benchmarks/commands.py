@@ -14,7 +14,7 @@ from tests.support.deployment import in_process
 
 WARDLIGHT = str(Path(sys.executable).with_name("wardlight"))
 ONE_PATIENT = "one/septic-shock.bundle.json"
-CALLS, STAYS = (100, 100_000), (500, 5000)
+CALLS, STAYS = (100, 100_000), (1000, 10_000)
 COMMANDS = (
     "--help",
     "fixtures list",

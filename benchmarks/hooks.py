@@ -77,7 +77,7 @@ def timed(server, path, request, count):
 def prefetched(server):
     print("One call at a time, prefetched\nhook          Observations  p50 ms  p99 ms  CPU ms")
     for hook in HOOKS:
-        for size, count in ((100, 300), (1000, 200), (10_000, 40), (60_000, 8)):
+        for size, count in ((100, 300), (1000, 200), (10_000, 40)):
             if hook == "patient-view" or size in (100, 10_000):
                 request = call_for(septic_patient(size), hook)
                 times, cpu = timed(server, f"/cds-services/wardlight-{hook}", request, count)

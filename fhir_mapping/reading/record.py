@@ -52,12 +52,17 @@ class Record:
         resources: list[Kind] = self._resources.get(kind, [])
         if len({resource.id for resource in resources}) == len(resources):
             return resources
-        versions: defaultdict[object, list[Kind]] = defaultdict(list)
+        # Searches overlap, so most repeats are plain copies, which need no ranking.
+        firsts: dict[object, Kind] = {}
+        versions: dict[object, list[Kind]] = {}
         for resource in resources:
-            same_id = versions[resource.id or id(resource)]
-            if resource not in same_id[:3]:
-                same_id.append(resource)
-        return [resource for same_id in versions.values() for resource in _newest(same_id)]
+            first = firsts.setdefault(key := resource.id or id(resource), resource)
+            if first is not resource and first != resource:
+                same_id = versions.setdefault(key, [first])
+                if resource not in same_id[:3]:
+                    same_id.append(resource)
+        unrivalled = [resource for key, resource in firsts.items() if key not in versions]
+        return unrivalled + [r for same_id in versions.values() for r in _newest(same_id)]
 
     def by_id(self, kind: type[Kind]) -> dict[str, Kind]:
         if kind not in self._by_id:
@@ -84,8 +89,6 @@ class Record:
 
 def _newest(versions: list[Kind]) -> list[Kind]:
     """All that tie, since a careless source may give different resources the same id."""
-    if len(versions) == 1:
-        return versions
     ranks = [_rank(resource) for resource in versions]
     best = max(ranks)
     return [resource for resource, rank in zip(versions, ranks, strict=True) if rank == best]
