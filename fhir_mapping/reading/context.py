@@ -1,7 +1,10 @@
 """What the readers of each resource type share while one patient's record is read."""
 
 from collections import Counter
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar, TypeVarTuple
+
+from msgspec.json import encode
 
 from fhir_mapping.chart import Omission, Reason
 from fhir_mapping.reading.record import Record
@@ -11,6 +14,8 @@ from fhir_mapping.vocabulary.site import Vocabulary
 from fhir_mapping.vocabulary.terms import Coded
 
 Kind = TypeVar("Kind", bound=Clinical)
+Elements = TypeVarTuple("Elements")
+Meaning = TypeVar("Meaning")
 
 _WITHDRAWN = {
     "entered-in-error": Reason.RETRACTED,
@@ -28,6 +33,16 @@ class Reading:
         self.terms = vocabulary.terms
         self.clock = clock
         self.omissions: Counter[Omission] = Counter()
+        self._meanings: dict[tuple[object, bytes], Any] = {}
+
+    def once(
+        self, read: Callable[["Reading", *Elements], Meaning], *elements: *Elements
+    ) -> Meaning:
+        """A record says the same few things thousands of times. `read` must omit nothing."""
+        if (key := (read, encode(elements))) not in self._meanings:
+            self._meanings[key] = read(self, *elements)
+        meaning: Meaning = self._meanings[key]
+        return meaning
 
     def omit(self, reason: Reason, subject: str, name: Coded = Coded(), text: str = "") -> None:
         system, code = name.codes[0] if name.codes else ("", "")

@@ -23,12 +23,19 @@ _MG_OR_UNITS = {"mg": 1.0, "g": 1000.0, "mcg": 0.001, "ug": 0.001} | dict.fromke
 _HOURS = {"h": 1.0, "hr": 1.0, "hour": 1.0, "min": 1 / 60, "minute": 1 / 60, "d": 24.0}
 
 
-def drug_name(resource: fhir.DrugRecord, record: Record) -> Coded:
+def drug_name(resource: fhir.DrugRecord, reading: Reading) -> Coded:
     """Every code and name of the drug: inline, contained, referred to, or only displayed."""
-    referred = _referred(
-        resource.medication_reference, record, resource.contained, MEDICATION_DEPTH
-    )
-    return coded(resource.medication_codeable_concept).plus(referred)
+    inline, reference = resource.medication_codeable_concept, resource.medication_reference
+    return reading.once(_named, inline, reference, resource.contained)
+
+
+def _named(
+    reading: Reading,
+    inline: fhir.Concepts,
+    reference: fhir.Reference | None,
+    contained: list[Raw] | None,
+) -> Coded:
+    return coded(inline).plus(_referred(reference, reading.record, contained, MEDICATION_DEPTH))
 
 
 def _referred(
@@ -76,20 +83,22 @@ def read_dose(dosage: fhir.Dosage, reading: Reading, hours: float = nan) -> Dose
     amount = volume = rate = nan
     for stated in (dosage, *(dosage.dose_and_rate or ())):
         for quantity in (dosage.dose, stated.dose_quantity):
-            amount = _first(amount, _in(_MG_OR_UNITS, quantity))
-            volume = _first(volume, _in(_ML, quantity))
+            if quantity:
+                amount = _first(amount, _in(_MG_OR_UNITS, quantity))
+                volume = _first(volume, _in(_ML, quantity))
         rate = _first(rate, _ml_per_hour(stated))
     if hours > 0:
         rate, volume = _first(rate, volume / hours), _first(volume, rate * hours)
-    method = coded(dosage.method)
-    routes = reading.terms["route"]
-    return Dose(
-        route=routes.first(coded(dosage.route)) or routes.first(method),
-        amount=amount,
-        volume_ml=volume,
-        ml_per_hour=rate,
-        text=" ".join((dosage.text or "", *method.texts)),
-    )
+    route, method = reading.once(_route, dosage.route, dosage.method)
+    return Dose(route, amount, volume, rate, " ".join((dosage.text or "", *method)))
+
+
+def _route(
+    reading: Reading, route: fhir.Concepts, method: fhir.Concepts
+) -> tuple[str | None, tuple[str, ...]]:
+    """The route, and the words for how it was given."""
+    routes, how = reading.terms["route"], coded(method)
+    return routes.first(coded(route)) or routes.first(how), how.texts
 
 
 def _first(value: float, otherwise: float) -> float:
@@ -99,8 +108,8 @@ def _first(value: float, otherwise: float) -> float:
 def _in(units: dict[str, float], quantity: fhir.Quantity | None) -> float:
     if quantity is None or not isinstance(quantity.value, float):
         return nan
-    spellings = ((text or "").casefold() for text in (quantity.code, quantity.unit))
-    return quantity.value * next((units[s] for s in spellings if s in units), nan)
+    by_name = units.get((quantity.unit or "").casefold(), nan)
+    return quantity.value * units.get((quantity.code or "").casefold(), by_name)
 
 
 def _ml_per_hour(stated: fhir.DoseAndRate) -> float:

@@ -6,6 +6,7 @@ from math import isnan
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Raw
 from msgspec.structs import replace
 
 from fhir_mapping.chart import Omission, Reason
@@ -15,9 +16,10 @@ from fhir_mapping.reading.context import Reading
 from fhir_mapping.reading.decoding import decode_leniently
 from fhir_mapping.reading.resources import Observation
 from fhir_mapping.reading.times import CLOCK_SKEW
-from fhir_mapping.reading.values import Part, scale_value, values_of
+from fhir_mapping.reading.values import Part, Value, scale_value, values_of
 from fhir_mapping.vocabulary.concepts import CONCEPTS, CONCEPTS_BY_INDEX
 from fhir_mapping.vocabulary.measures import ANY_OXYGEN_SATURATION, Measure, Scales
+from fhir_mapping.vocabulary.terms import Coded
 
 _GCS_PARTS = ("gcs_eye", "gcs_verbal", "gcs_motor")
 _UNMAPPED = Measure("unmapped")
@@ -90,12 +92,9 @@ class ObservationReader:
         reading, measure = self._reading, self._measure(observation, part)
         time, known = self._times(observation, measure)
         if measure is _UNMAPPED:
-            name = coded_json(part.code)
-            # Some records put the finding in the code itself: "breathing room air".
-            finding = name._replace(texts=())
-            found = (scale_value(CONCEPTS[c], finding, reading) for c in ("o2_device", "acvpu"))
-            values = [value for value in found if value and part.value_boolean is not False]
-            if not values and reading.terms["limit"].by_code(name):
+            name, findings, is_limit = reading.once(_code_itself, part.code)
+            values = [] if part.value_boolean is False else findings
+            if not values and is_limit:
                 self.statements.append(Statement("limit", part, observation, time, known))
             elif not values:
                 reading.omit(Reason.UNMAPPED_CODE, "Observation", name)
@@ -159,6 +158,13 @@ class ObservationReader:
         self._reading.omissions.update(
             Omission(reason, CONCEPTS_BY_INDEX[i].name) for i in concepts
         )
+
+
+def _code_itself(reading: Reading, code: Raw) -> tuple[Coded, list[Value], bool]:
+    """Its name, and the findings or limit of care that it states, as "breathing room air" does."""
+    name = coded_json(code)
+    found = (scale_value(reading, c, name._replace(texts=())) for c in ("o2_device", "acvpu"))
+    return name, list(filter(None, found)), bool(reading.terms["limit"].by_code(name))
 
 
 def _has_value(part: Part) -> bool:

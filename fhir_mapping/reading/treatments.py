@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from math import inf, isnan, nan
+from operator import attrgetter
 
 from fhir_mapping.chart import DAY, HOUR, YEAR, Encounter, Evidence, Reason, Treatment
 from fhir_mapping.measurements import Measurements
@@ -26,6 +27,7 @@ _NOT_AN_ORDER = ("proposal", "plan", "option", "directive")
 # An infusion or a ventilation that nobody closed does not run for ever.
 _LEFT_OPEN_FOR = {"invasive_ventilation": 30 * DAY}
 _INFUSION_LEFT_OPEN_FOR = 3 * DAY
+_IN_ORDER = attrgetter("start", "kind", "name", "evidence", "end", "known", "volume_ml")
 _OTHER_DRUG = Use("other_drug", "other drug", Evidence.GIVEN)
 
 
@@ -34,31 +36,30 @@ class TreatmentReader:
         self._reading = reading
         self._adult_from = -inf if birth is None else birth + 18 * YEAR
         self._weights = weights
-        self._products: dict[Coded, Product] = {}
 
     def read(self, encounters: tuple[Encounter, ...]) -> tuple[Treatment, ...]:
         found = [*self._administrations(), *self._procedures(), *self._orders()]
         found += _time_in_theatre(self._reading, encounters)
         left_hospital = max((encounter.end for encounter in encounters), default=inf)
         kept = {_closed(treatment, left_hospital) for treatment in _but_anaesthesia(found)}
-        return tuple(sorted(kept, key=lambda t: (t.start, t.kind, t.name, t.evidence, t.end)))
+        return tuple(sorted(kept, key=_IN_ORDER))
 
     def uses(self, resource: fhir.Clinical, time: float) -> list[Use]:
         """The treatments that an order, drafted or signed, asks for."""
         if isinstance(resource, fhir.MedicationRequest) and not resource.do_not_perform:
-            name = drug_name(resource, self._reading.record)
+            name = drug_name(resource, self._reading)
             return self._drug_uses(name, read_dose(instruction(resource), self._reading), time)
         if isinstance(resource, fhir.ServiceRequest) and not resource.do_not_perform:
-            uses = self._procedure_uses(coded(resource.code).plus(coded(resource.order_detail)))
+            name = coded(resource.code).plus(coded(resource.order_detail))
+            uses = self._reading.once(_procedure_uses, name)
             return [use for use in uses if use.kind in TREATMENTS]
         return []
 
     def _drug_uses(self, name: Coded, dose: Dose, time: float) -> list[Use]:
-        if name not in self._products:
-            self._products[name] = self._reading.vocabulary.drugs.identify(name)
-        product = self._products[name]
+        product = self._reading.once(_product, name)
         if not product.drugs:
-            if blood := [use for use in self._procedure_uses(name) if use.kind in TREATMENTS]:
+            procedures = self._reading.once(_procedure_uses, name)
+            if blood := [use for use in procedures if use.kind in TREATMENTS]:
                 return blood
             self._reading.omit(Reason.UNIDENTIFIED_DRUG, "Medication", name)
             return []
@@ -66,38 +67,28 @@ class TreatmentReader:
         weight = float(weighed[-1]) if len(weighed) else nan
         return classify(product, dose._replace(weight_kg=weight, for_child=time < self._adult_from))
 
-    def _procedure_uses(self, name: Coded) -> list[Use]:
-        match kind := self._reading.terms["procedure"].first(name):
-            case None | "other":
-                return []
-            case "intubation":
-                return [Use("invasive_ventilation", kind, Evidence.GIVEN)]
-            case "possible_ventilation":
-                return [Use("invasive_ventilation", "ventilation", Evidence.POSSIBLY_GIVEN)]
-            case _:
-                return [Use(kind, TREATMENTS.get(kind, kind), Evidence.GIVEN)]
-
     def _administrations(self) -> Iterator[Treatment]:
-        record = self._reading.record
-        for given in self._reading.standing(fhir.MedicationAdministration):
+        reading = self._reading
+        for given in reading.standing(fhir.MedicationAdministration):
             if given.not_given:
-                self._reading.omit(Reason.NOT_DONE, type(given).__name__)
+                reading.omit(Reason.NOT_DONE, type(given).__name__)
             elif span := self._span(given, given.effective_date_time, given.effective_period):
                 start, end, _ = span
                 hours = (end - start) / HOUR if end < inf else nan
-                dose = read_dose(given.dosage or fhir.Dosage(), self._reading, hours)
-                name = drug_name(given, record)
-                if order := record.follow(naming_order(given), fhir.MedicationRequest):
-                    name = name.plus(drug_name(order, record))
-                    route = dose.route or read_dose(instruction(order), self._reading).route
-                    dose = dose._replace(route=route)
+                dose = read_dose(given.dosage or fhir.Dosage(), reading, hours)
+                name = drug_name(given, reading)
+                if order := reading.record.follow(naming_order(given), fhir.MedicationRequest):
+                    name = name.plus(drug_name(order, reading))
+                    if not dose.route:
+                        dose = dose._replace(route=read_dose(instruction(order), reading).route)
                 for use in self._drug_uses(name, dose, start) or [_OTHER_DRUG]:
                     is_fluid = use.kind == "fluid_bolus" and dose.volume_ml > 0
                     yield _happened(use, given, *span, dose.volume_ml if is_fluid else 0.0)
 
     def _procedures(self) -> Iterator[Treatment]:
         for done in self._reading.standing(fhir.Procedure):
-            uses = self._procedure_uses(coded(done.code).plus(Coded(coded(done.category).codes)))
+            name = coded(done.code).plus(Coded(coded(done.category).codes))
+            uses = self._reading.once(_procedure_uses, name)
             if not uses or done.status == "preparation":
                 continue
             if span := self._span(done, done.performed_date_time, done.performed_period):
@@ -149,6 +140,22 @@ class TreatmentReader:
                 for use in self.uses(order, start):
                     if use.evidence is Evidence.GIVEN:
                         yield Treatment(use.kind, use.name, start, end, known, Evidence.ORDERED)
+
+
+def _product(reading: Reading, name: Coded) -> Product:
+    return reading.vocabulary.drugs.identify(name)
+
+
+def _procedure_uses(reading: Reading, name: Coded) -> list[Use]:
+    match kind := reading.terms["procedure"].first(name):
+        case None | "other":
+            return []
+        case "intubation":
+            return [Use("invasive_ventilation", kind, Evidence.GIVEN)]
+        case "possible_ventilation":
+            return [Use("invasive_ventilation", "ventilation", Evidence.POSSIBLY_GIVEN)]
+        case _:
+            return [Use(kind, TREATMENTS.get(kind, kind), Evidence.GIVEN)]
 
 
 def _time_in_theatre(reading: Reading, encounters: tuple[Encounter, ...]) -> Iterator[Treatment]:

@@ -40,7 +40,7 @@ def values_of(part: Part, measure: Measure, reading: Reading) -> Iterator[Value]
             for quantity in quantities:
                 yield from _converted(part, quantity, measure, reading)
         elif any(answer := answer_of(part)):
-            if value := scale_value(measure.concept, answer, reading):
+            if value := reading.once(scale_value, measure.concept.name, answer):
                 yield value
             else:
                 reading.omit(Reason.UNKNOWN_ANSWER, measure.concept.name, answer)
@@ -98,10 +98,9 @@ def _bound(concept: Concept, comparator: str, value: float) -> float | None:
     return value - step if value - step <= ceiling else None
 
 
-def scale_value(concept: Concept, answer: Coded, reading: Reading) -> Value | None:
+def scale_value(reading: Reading, name: str, answer: Coded) -> Value | None:
     """The worst step of a scale that an answer names."""
-    if concept.name in ("o2_flow", "fio2"):
-        concept = CONCEPTS["o2_device"]
+    concept = CONCEPTS["o2_device" if name in ("o2_flow", "fio2") else name]
     if (terms := reading.terms.get(concept.name)) is None:
         return None
     steps = terms.by_code(answer) or terms.by_words(answer)
