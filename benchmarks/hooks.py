@@ -119,27 +119,19 @@ def crowded(server, clients=32, each=100):
         seconds = time.perf_counter() - began
     p50, p99 = np.percentile(times, (50, 99))
     print(
-        f"{clients} clients, two workers, 300 Observations: p50 {p50:.0f} ms, p99 {p99:.0f} ms, "
+        f"{clients} clients, 300 Observations: p50 {p50:.0f} ms, p99 {p99:.0f} ms, "
         f"{len(times) / seconds:.0f} calls a second"
     )
 
 
 def main():
-    for workers in (1, 2):
+    for workers in (1, 2, 4):
         with TemporaryDirectory() as folder, DistantEhr().running() as ehr:
             settings = {"server": {"workers": workers}, "ehr": {"main": {"fhir_bases": [ehr.base]}}}
             signers, began = {"main": Signer()}, time.perf_counter()
             with under_gunicorn(Path(folder), signers, **settings) as server:
                 ready = time.perf_counter() - began
-                if workers == 1:
-                    timed(
-                        server,
-                        "/cds-services/wardlight-patient-view",
-                        call_for(septic_patient(300)),
-                        200,
-                    )
-                else:
-                    crowded(server)
+                crowded(server)
                 print(f"Workers: {workers}; ready in {ready:.2f} s; PSS {memory_mb(server):.0f} MB")
                 if workers == 1:
                     fetched(server, ehr)
