@@ -31,9 +31,9 @@ COMMANDS = (
     *(
         command.format(f"stays-{count}")
         for command in (
-            "validate {0} --event unplanned_icu_transfer --out {0}.html",
-            "calibrate {0} --event unplanned_icu_transfer --site X --out calibrated-{0}",
             "train deterioration --data {0} --out trained-{0}",
+            "validate {0} --model trained-{0} --unseen --out {0}.html",
+            "calibrate {0} --model trained-{0} --unseen --site X --out calibrated-{0}",
         )
         for count in STAYS
     ),
