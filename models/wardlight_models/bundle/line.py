@@ -21,8 +21,11 @@ class Line(NamedTuple):
     weights: Floats
 
     def centred(self, matrix: Matrix) -> Floats:
-        held = np.minimum(np.maximum(matrix, self.low), self.high)
-        return np.where(held == held, held - self.centre, 0)
+        held: Floats = np.maximum(matrix, self.low)
+        np.minimum(held, self.high, out=held)
+        held -= self.centre
+        held[np.isnan(held)] = 0
+        return held
 
     def to_json(self) -> bytes:
         return msgspec.json.encode({name: part.tolist() for name, part in self._asdict().items()})
