@@ -11,6 +11,7 @@ from fhir_mapping.bulk.parcels import Parcels
 from fhir_mapping.reading.decoding import decode_part
 from fhir_mapping.reading.record import Record
 from fhir_mapping.reading.resources import (
+    ABSENT,
     AnyResource,
     Clinical,
     Element,
@@ -42,7 +43,7 @@ class _Links(Element):
 
 class _Entry(Element):
     full_url: Any = None
-    resource: Raw = Raw(b"null")
+    resource: Raw = ABSENT
 
 
 class _Bundle(Element):

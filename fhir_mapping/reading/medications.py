@@ -89,14 +89,18 @@ def read_dose(dosage: fhir.Dosage, reading: Reading, hours: float = nan) -> Dose
         rate = _first(rate, _ml_per_hour(stated))
     if hours > 0:
         rate, volume = _first(rate, volume / hours), _first(volume, rate * hours)
-    route, method = reading.once(_route, dosage.route, dosage.method)
+    route, method = read_route(dosage, reading)
     return Dose(route, amount, volume, rate, " ".join((dosage.text or "", *method)))
+
+
+def read_route(dosage: fhir.Dosage, reading: Reading) -> tuple[str | None, tuple[str, ...]]:
+    """The route, and the words for how it was given."""
+    return reading.once(_route, dosage.route, dosage.method)
 
 
 def _route(
     reading: Reading, route: fhir.Concepts, method: fhir.Concepts
 ) -> tuple[str | None, tuple[str, ...]]:
-    """The route, and the words for how it was given."""
     routes, how = reading.terms["route"], coded(method)
     return routes.first(coded(route)) or routes.first(how), how.texts
 

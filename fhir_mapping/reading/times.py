@@ -18,10 +18,13 @@ _WRITABLE = (
 )
 
 
+def in_utc(seconds: float) -> str:
+    return (_EPOCH + timedelta(seconds=seconds)).isoformat().replace("+00:00", "Z")
+
+
 def timestamp(seconds: float) -> str:
     """To the second, in UTC."""
-    whole = int(min(max(seconds, _WRITABLE[0]), _WRITABLE[1]))
-    return (_EPOCH + timedelta(seconds=whole)).isoformat().replace("+00:00", "Z")
+    return in_utc(int(min(max(seconds, _WRITABLE[0]), _WRITABLE[1])))
 
 
 class Instants(dict[str | None, float]):

@@ -17,6 +17,7 @@ from fhir_mapping.reading.medications import (
     naming_order,
     order_period,
     read_dose,
+    read_route,
 )
 from fhir_mapping.vocabulary.concepts import TREATMENTS
 from fhir_mapping.vocabulary.drugs import Dose, Product, Use, classify
@@ -80,7 +81,7 @@ class TreatmentReader:
                 if order := reading.record.follow(naming_order(given), fhir.MedicationRequest):
                     name = name.plus(drug_name(order, reading))
                     if not dose.route:
-                        dose = dose._replace(route=read_dose(instruction(order), reading).route)
+                        dose = dose._replace(route=read_route(instruction(order), reading)[0])
                 for use in self._drug_uses(name, dose, start) or [_OTHER_DRUG]:
                     is_fluid = use.kind == "fluid_bolus" and dose.volume_ml > 0
                     yield _happened(use, given, *span, dose.volume_ml if is_fluid else 0.0)

@@ -1,20 +1,19 @@
 """The small elements that every resource is made of."""
 
 from collections import Counter
-from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import cache, lru_cache
 from math import isfinite
 from typing import Any
 
 from fhir_mapping.chart import Chart, Code
+from fhir_mapping.reading.times import in_utc
 from fhir_mapping.state import innermost_last
 from fhir_mapping.vocabulary.tables import SYSTEMS, read_table
 
 Resource = dict[str, Any]
 
 HL7 = "http://terminology.hl7.org/CodeSystem"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Style(StrEnum):
@@ -69,9 +68,7 @@ def present(**elements: Any) -> Resource:
 @lru_cache(maxsize=4096)
 def instant(time: float) -> str | None:
     """None for "since always" and "not yet over"."""
-    if not isfinite(time):
-        return None
-    return (_EPOCH + timedelta(seconds=time)).isoformat().replace("+00:00", "Z")
+    return in_utc(time) if isfinite(time) else None
 
 
 def period(start: float, end: float) -> Resource:

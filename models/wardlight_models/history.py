@@ -61,7 +61,6 @@ class History:
 
     def last_together(self, names: Sequence[str], within_hours: float) -> Floats:
         """As `last`, but only the newest of several concepts that say the same thing."""
-        columns = np.array([CONCEPTS[name].index for name in names])
-        hours_old = self.hours_old.T.take(columns, axis=0)
-        oldest = np.minimum(np.fmin.reduce(hours_old) + SAME_ROUND_HOURS, within_hours)
-        return np.where(hours_old <= oldest, self.latest.T.take(columns, axis=0), np.nan).T
+        hours_old = self.hours_old.T.take([CONCEPTS[name].index for name in names], axis=0)
+        newest = np.fmin.reduce(hours_old)[:, None]
+        return self.last(names, np.minimum(newest + SAME_ROUND_HOURS, within_hours))

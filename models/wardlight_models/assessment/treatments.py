@@ -67,22 +67,25 @@ def treatment_options(
     if facts.dni:
         reasons.pop("invasive_ventilation", None)
     return [
-        Option(
-            kind,
-            rule,
-            None if rule else probabilities[kind],
-            on_record(kind, facts),
-            _under_way(kind, facts) is not None,
-            cautions_for(kind, facts),
-        )
+        _option(kind, rule, None if rule else probabilities[kind], facts)
         for kind, rule in reasons.items()
     ]
 
 
+def _option(kind: str, rule: Rule | None, probability: float | None, facts: Facts) -> Option:
+    under_way = _under_way(kind, facts)
+    recorded = under_way or _last_dose(kind, facts)
+    return Option(kind, rule, probability, recorded, bool(under_way), cautions_for(kind, facts))
+
+
 def on_record(kind: str, facts: Facts) -> Treatment | None:
     """The latest and surest sign that the patient has had this treatment, or is about to."""
-    earlier = facts.treated(kind, Evidence.GIVEN) or facts.treated(kind, Evidence.POSSIBLY_GIVEN)
-    return _under_way(kind, facts) or (earlier[-1] if earlier else None)
+    return _under_way(kind, facts) or _last_dose(kind, facts)
+
+
+def _last_dose(kind: str, facts: Facts) -> Treatment | None:
+    doses = facts.treated(kind, Evidence.GIVEN) or facts.treated(kind, Evidence.POSSIBLY_GIVEN)
+    return doses[-1] if doses else None
 
 
 def _under_way(kind: str, facts: Facts) -> Treatment | None:
